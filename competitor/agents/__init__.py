@@ -1,0 +1,1 @@
+"""The learners. torch lives here; their settings do not import it."""

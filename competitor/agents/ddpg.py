@@ -1,0 +1,143 @@
+"""DDPG (arXiv 1509.02971), with TD3's twin critics, target noise and delayed actor
+(arXiv 1802.09477) and TQC's pooled, truncated quantile targets (arXiv 2005.04269)."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from competitor.agents.ddpg_settings import DDPGSettings
+from competitor.agents.stack import Stack
+from competitor.memory.batches import Batches
+from competitor.policy.network import Weights
+
+
+class DDPG:
+    """Learns from batches of normalised observations, and gives its networks back as arrays."""
+
+    def __init__(
+        self, settings: DDPGSettings, inputs: int, actions: int, seed: int, device: str = "cpu"
+    ) -> None:
+        self.settings = s = settings
+        self.device = torch.device(device)
+        self.updates = 0
+        generator = torch.Generator().manual_seed(seed)
+        hidden = [s.hidden] * s.layers
+        self.actor = Stack(1, [inputs, *hidden, actions], s.layer_norm, generator).to(device)
+        self.critics = Stack(
+            s.critics, [inputs + actions, *hidden, s.quantiles], s.layer_norm, generator
+        ).to(device)
+        self.slow_critics = copy.deepcopy(self.critics)
+        self.slow_actor = copy.deepcopy(self.actor) if s.target_actor else self.actor
+        self.actor_optimiser = torch.optim.Adam(self.actor.parameters(), s.actor_lr, fused=True)
+        self.critic_optimiser = torch.optim.Adam(self.critics.parameters(), s.critic_lr, fused=True)
+        self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
+
+    @property
+    def path(self) -> str:
+        """How updates are computed, for the run to report."""
+        return f"torch on {self.device}"
+
+    def learn(self, batches: Batches, rng: np.random.Generator) -> dict[str, float]:
+        """Make one update for each batch. Returns the last one's mean Q and critic loss."""
+        noise = rng.standard_normal(batches.action.shape, np.float32) * self.settings.target_noise
+        tensors = [torch.from_numpy(array).to(self.device) for array in (*batches, noise)]
+        for batch in zip(*tensors, strict=True):
+            q, loss = self._update(*batch)
+        return {"Q": q.item(), "critic_loss": loss.item()}
+
+    def _update(
+        self,
+        observation: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        next_observation: Tensor,
+        discount: Tensor,
+        noise: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        s = self.settings
+        self.updates += 1
+
+        with torch.no_grad():
+            next_action = (self.slow_actor(next_observation)[0].tanh() + noise).clamp(-1, 1)
+            future = self.slow_critics(torch.cat([next_observation, next_action], 1))
+            future = future.transpose(0, 1).flatten(1)  # [batch, critics * quantiles]
+            if s.dropped_quantiles:  # with two plain critics, dropping one is TD3's minimum
+                future = future.sort().values[:, : -s.dropped_quantiles]
+            target = reward[:, None] + discount[:, None] * future
+
+        q = self.critics(torch.cat([observation, action], 1))  # [critics, batch, quantiles]
+        critic_loss = self._critic_loss(q, target)
+        self.critic_optimiser.zero_grad()
+        critic_loss.backward()
+        self.critic_optimiser.step()
+
+        if self.updates % s.actor_delay == 0:
+            raw = self.actor(observation)[0]
+            value = self.critics(torch.cat([observation, raw.tanh()], 1)).mean()
+            actor_loss = s.saturation_penalty * raw.square().mean() - value
+            self.actor_optimiser.zero_grad()
+            actor_loss.backward(inputs=list(self.actor.parameters()))
+            self.actor_optimiser.step()
+
+        _follow(self.slow_critics, self.critics, s.tau)
+        if s.target_actor:
+            _follow(self.slow_actor, self.actor, s.tau)
+        return q.detach().mean(), critic_loss.detach()
+
+    def _critic_loss(self, q: Tensor, target: Tensor) -> Tensor:
+        # Each output against each target: [critics, batch, quantiles, targets].
+        q, target = torch.broadcast_tensors(q[..., None], target[:, None])
+        if self.settings.quantiles == 1:
+            return functional.mse_loss(q, target)
+        weight = torch.where(target < q, 1 - self._levels, self._levels)
+        return (weight * functional.huber_loss(q, target, reduction="none")).mean()
+
+    def actor_weights(self) -> Weights:
+        """The actor, before its tanh."""
+        return self.actor.weights()
+
+    def critic_weights(self) -> Weights:
+        """The first critic, with its quantiles averaged into one Q value."""
+        weights = {name: array[:1] for name, array in self.critics.weights().items()}
+        for name in (f"weight{self.settings.layers}", f"bias{self.settings.layers}"):
+            weights[name] = weights[name].mean(-1, keepdims=True)
+        return weights
+
+    def state(self) -> dict[str, np.ndarray]:
+        """A copy of all that `restore` needs to carry on exactly, on any device."""
+        state = {"updates": np.array(self.updates)}
+        for name, tensor in self._tensors().items():
+            state[name] = tensor.detach().cpu().numpy().copy()
+        return state
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.updates = int(state["updates"])
+        with torch.no_grad():
+            for name, tensor in self._tensors().items():
+                tensor.copy_(torch.tensor(state[name]))
+
+    def _tensors(self) -> dict[str, Tensor]:
+        tensors: dict[str, Tensor] = {}
+        for role, stack, slow, optimiser in (
+            ("actor", self.actor, self.slow_actor, self.actor_optimiser),
+            ("critics", self.critics, self.slow_critics, self.critic_optimiser),
+        ):
+            for name, parameter in stack.named_parameters():
+                tensors[f"{role}.{name}"] = parameter
+                if slow is not stack:
+                    tensors[f"{role}.{name}.slow"] = getattr(slow, name)
+                moments = optimiser.state[parameter]
+                if not moments:  # Adam makes these at its first step
+                    moments["step"] = torch.zeros((), device=self.device)
+                    moments["exp_avg"] = torch.zeros_like(parameter)
+                    moments["exp_avg_sq"] = torch.zeros_like(parameter)
+                tensors |= {f"{role}.{name}.{key}": value for key, value in moments.items()}
+        return tensors
+
+
+@torch.no_grad()
+def _follow(slow: Stack, fast: Stack, tau: float) -> None:
+    torch._foreach_lerp_(list(slow.parameters()), list(fast.parameters()), tau)

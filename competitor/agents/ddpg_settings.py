@@ -1,0 +1,64 @@
+"""The settings of the DDPG learner, apart from it so that `--help` need not import torch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from competitor.errors import SettingsError
+from competitor.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class DDPGSettings(Settings):
+    """learner"""
+
+    # Networks
+    hidden: int = setting(128, "units in each hidden layer", low=1, high=4096)
+    layers: int = setting(2, "hidden layers", low=1, high=8)
+    layer_norm: bool = setting(True, "LayerNorm in each hidden layer")
+    critics: int = setting(2, "critics trained side by side", low=1, high=16)
+    quantiles: int = setting(16, "outputs of each critic; 1 is a plain Q value", low=1, high=256)
+
+    # Targets
+    discount: float = setting(0.97, "discount for each decision", low=0, high=1)
+    n_step: int = setting(2, "rewards summed before the bootstrap", low=1, high=100)
+    dropped_quantiles: int = setting(
+        1, "highest of the critics' pooled outputs left out of the target", low=0
+    )
+    target_noise: float = setting(0.1, "noise on the target's action", low=0, high=1)
+    target_actor: bool = setting(False, "bootstrap with a slow copy of the actor")
+    tau: float = setting(0.02, "share by which targets move at each update", low=1e-6, high=1)
+
+    # Optimisation
+    batch_size: int = setting(128, "transitions in an update", low=1, high=65536)
+    actor_lr: float = setting(1e-3, "the actor's learning rate", low=0)
+    critic_lr: float = setting(1e-3, "the critics' learning rate", low=0)
+    actor_delay: int = setting(2, "critic updates for each actor update", low=1)
+    saturation_penalty: float = setting(
+        1e-3, "penalty on the actor's squared output before the tanh", low=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        pooled = self.critics * self.quantiles
+        if self.dropped_quantiles >= pooled:
+            raise SettingsError(
+                f"--dropped-quantiles {self.dropped_quantiles} leaves none of the {pooled} that "
+                f"--critics and --quantiles give. Set it below {pooled}."
+            )
+
+
+# DDPG as first published (arXiv 1509.02971): one plain critic and one-step targets.
+CLASSIC: dict[str, Any] = {
+    "layer_norm": False,
+    "critics": 1,
+    "quantiles": 1,
+    "discount": 0.99,
+    "n_step": 1,
+    "dropped_quantiles": 0,
+    "target_noise": 0.0,
+    "target_actor": True,
+    "tau": 0.001,
+    "actor_lr": 1e-4,
+    "actor_delay": 1,
+    "saturation_penalty": 0.0,
+}

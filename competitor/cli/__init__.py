@@ -1,0 +1,1 @@
+"""The `competitor` command: one thin file for each subcommand."""

@@ -1,0 +1,21 @@
+"""Errors whose message is written for the user: the cause, then the fix."""
+
+
+class CompetitorError(Exception):
+    """The command line prints these without a traceback."""
+
+
+class SettingsError(CompetitorError, ValueError):
+    """A setting is unknown, or its value is impossible."""
+
+
+class RunError(CompetitorError):
+    """A run folder is missing, damaged or in use."""
+
+
+class AgentError(CompetitorError):
+    """An agent file is missing or damaged, or does not fit the env."""
+
+
+class Diverged(CompetitorError):
+    """The learner's numbers are no longer finite."""

@@ -1,0 +1,127 @@
+"""How a setting is declared, once. Its flag, TOML key, help and checks all derive from that."""
+
+import dataclasses
+import difflib
+import math
+import tomllib
+import types
+import typing
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from competitor.errors import SettingsError
+
+MAX_FILE_BYTES = 1 << 20
+MAX_COUNT = 2**63 - 1
+
+
+def setting(
+    default: Any,
+    doc: str,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+    resumable: bool = False,
+) -> Any:
+    """Declare a field. Bounds are inclusive; a `resumable` setting may change on resume."""
+    rules = {"doc": doc, "low": low, "high": high, "choices": choices, "resumable": resumable}
+    return dataclasses.field(default=default, metadata=rules)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """A group of settings. Values may be given as text, and are checked on construction."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """Build the group from those of `values` that belong to it."""
+        return cls(**{name: values[name] for name in cls.names() if name in values})
+
+
+def refuse_unknown(names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, n=1)
+            fix = f"Did you mean {near[0]!r}?" if near else "See `competitor train --help`."
+            raise SettingsError(f"There is no setting {name!r}. {fix}")
+
+
+def read_config(path: str | Path) -> dict[str, Any]:
+    """Read a TOML file of settings. Keys take `-` or `_`, in any letter case."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise SettingsError(f"{path} is over 1 MB, too large for a file of settings.")
+        table = tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(
+            f"{path} is not valid TOML: {error}. Write one `name = value` on each line."
+        ) from None
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if name in values:
+            raise SettingsError(f"{path} sets {name!r} twice. Remove one.")
+        values[name] = value
+    return values
+
+
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    kind: Any = field.type
+    if isinstance(kind, types.UnionType):  # always `something | None`
+        if value is None:
+            return None
+        kind = typing.get_args(kind)[0]
+    rules = field.metadata
+    name = flag(field.name)
+    if kind is bool:
+        if not isinstance(value, bool):
+            raise SettingsError(f"{name} must be true or false, not {value!r}.")
+        return value
+    if kind is str:
+        word = str(value).lower()
+        if word not in rules["choices"]:
+            raise SettingsError(f"{name} must be {' or '.join(rules['choices'])}, not {value!r}.")
+        return word
+    return number(name, value, kind, rules["low"], rules["high"])
+
+
+def number(
+    name: str, value: Any, kind: type, low: float | None = None, high: float | None = None
+) -> Any:
+    """`value` as an int or a float within bounds. `1e6` and `1_000_000` are whole numbers."""
+    try:
+        real = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        real = math.nan
+    if not math.isfinite(real) or (kind is int and not real.is_integer()):
+        wanted = "a whole number" if kind is int else "a number"
+        raise SettingsError(f"{name} must be {wanted}, not {value!r}.")
+    # A float holds only 53 bits, and a seed may have more.
+    result = int(value) if kind is int and str(value).isdigit() else kind(real)
+    if kind is int and high is None:
+        high = MAX_COUNT
+    if low is not None and result < low:
+        raise SettingsError(f"{name} must be at least {low}, not {value}.")
+    if high is not None and result > high:
+        raise SettingsError(f"{name} must be at most {high}, not {value}.")
+    return result

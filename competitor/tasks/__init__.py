@@ -1,0 +1,1 @@
+"""Simulators that we know, and their presets."""

@@ -1,0 +1,1 @@
+"""Export, graders' protocols and local rehearsal."""
