@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from competitor.agents import fused
 from competitor.agents.ddpg_settings import DDPGSettings
 from competitor.agents.stack import Stack
 from competitor.memory.batches import Batches
@@ -34,19 +35,44 @@ class DDPG:
         self.actor_optimiser = torch.optim.Adam(self.actor.parameters(), s.actor_lr, fused=True)
         self.critic_optimiser = torch.optim.Adam(self.critics.parameters(), s.critic_lr, fused=True)
         self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
+        self._widths = inputs, actions
+        wants_kernel = s.fused and self.device.type == "cpu"
+        self._obstacle = fused.obstacle(s) if wants_kernel else None
+        self._fused = wants_kernel and not self._obstacle
 
     @property
     def path(self) -> str:
         """How updates are computed, for the run to report."""
-        return f"torch on {self.device}"
+        if self._fused:
+            return "fused kernel on cpu"
+        return f"torch on {self.device}" + (f" ({self._obstacle})" if self._obstacle else "")
 
     def learn(self, batches: Batches, rng: np.random.Generator) -> dict[str, float]:
         """Make one update for each batch. Returns the last one's mean Q and critic loss."""
+        self._check(batches)
         noise = rng.standard_normal(batches.action.shape, np.float32) * self.settings.target_noise
+        if self._fused:
+            optimisers = self.actor_optimiser, self.critic_optimiser
+            report = fused.learn(
+                self.settings, self._tensors(), optimisers, self.updates, (*batches, noise)
+            )
+            self.updates += len(noise)
+            return {"Q": report[0], "critic_loss": report[1]}
         tensors = [torch.from_numpy(array).to(self.device) for array in (*batches, noise)]
         for batch in zip(*tensors, strict=True):
             q, loss = self._update(*batch)
         return {"Q": q.item(), "critic_loss": loss.item()}
+
+    def _check(self, batches: Batches) -> None:
+        """The kernel reads raw memory, and torch would broadcast, so neither would complain."""
+        size = batches.reward.shape
+        observation, action = ((*size, width) for width in self._widths)
+        shapes = [array.shape for array in batches]
+        if len(size) != 2 or 0 in size or shapes != [observation, action, size, observation, size]:
+            raise ValueError(
+                f"Batches of shapes {shapes} do not suit a learner with {observation[-1]} inputs "
+                f"and {action[-1]} actions."
+            )
 
     def _update(
         self,

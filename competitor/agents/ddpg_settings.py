@@ -36,6 +36,7 @@ class DDPGSettings(Settings):
     saturation_penalty: float = setting(
         1e-3, "penalty on the actor's squared output before the tanh", low=0
     )
+    fused: bool = setting(True, "on a CPU, update in the C kernel, not in torch", resumable=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
