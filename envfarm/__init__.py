@@ -1,0 +1,37 @@
+"""Simulations as a service: `Farmer` leases them from farms, `fastenv` makes them cheap to use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from envfarm.errors import (
+    EnvfarmError,
+    FarmUnreachable,
+    KeyRefused,
+    SimulatorFault,
+    UnknownEnv,
+)
+
+if TYPE_CHECKING:
+    from envfarm.farmer import Farmer
+    from envfarm.fast import fastenv
+    from envfarm.layout import LayoutError
+
+__all__ = [
+    "EnvfarmError",
+    "FarmUnreachable",
+    "Farmer",
+    "KeyRefused",
+    "LayoutError",
+    "SimulatorFault",
+    "UnknownEnv",
+    "fastenv",
+]
+
+# Imported on first use, so that `--help` and the NumPy-only stages load neither Gymnasium nor Pyro.
+_LATE = {"Farmer": "envfarm.farmer", "fastenv": "envfarm.fast", "LayoutError": "envfarm.layout"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module 'envfarm' has no attribute {name!r}")
+    return getattr(import_module(_LATE[name]), name)

@@ -1,0 +1,113 @@
+"""Child processes that hear only from their parent, and die with it."""
+
+import ctypes
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_PR_SET_PDEATHSIG = 1
+_LENGTH = struct.Struct("<I")
+
+# Linux signals a child when the *thread* that started it ends, so one lasting thread starts all.
+_starter = ThreadPoolExecutor(1, "envfarm-starter")
+
+
+class Channel:
+    """Whole messages over a socket. Raises EOFError once the other end has gone."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self.socket = sock
+
+    def send(self, data: bytes, timeout: float | None = None) -> None:
+        self.socket.settimeout(timeout)
+        try:
+            self.socket.sendall(_LENGTH.pack(len(data)) + data)
+        except ConnectionError:
+            raise EOFError from None
+
+    def receive(self, timeout: float | None = None) -> bytes:
+        self.socket.settimeout(timeout)
+        return self._read(*_LENGTH.unpack(self._read(_LENGTH.size)))
+
+    def _read(self, size: int) -> bytes:
+        parts = []
+        while size:
+            try:
+                part = self.socket.recv(min(size, 1 << 20))
+            except ConnectionError:
+                raise EOFError from None
+            if not part:
+                raise EOFError
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)
+
+
+def readable(sockets: list[socket.socket], seconds: float) -> list[socket.socket]:
+    """Those that have data or have closed. Unlike `select`, it takes descriptors past 1,023."""
+    poll = select.poll()
+    for sock in sockets:
+        poll.register(sock, select.POLLIN)
+    ready = {descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)}
+    return [sock for sock in sockets if sock.fileno() in ready]
+
+
+def start(module: str, **options: Any) -> tuple["subprocess.Popen[bytes]", Channel]:
+    """Run `module`, which calls `adopt`, with our import path and one BLAS thread.
+
+    It gets a session of its own, so Ctrl-C at the terminal reaches only the parent.
+    """
+    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    variables = {**os.environ, **dict.fromkeys(_ONE_THREAD, "1"), "PYTHONPATH": path}
+    ours, theirs = socket.socketpair()
+    with theirs:
+        launch: Any = subprocess.Popen
+        process = _starter.submit(
+            launch,
+            [sys.executable, "-P", "-u", "-m", module, str(theirs.fileno()), str(os.getpid())],
+            stdin=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            env=variables,
+            start_new_session=True,
+            **options,
+        ).result()
+    return process, Channel(ours)
+
+
+def kill(process: "subprocess.Popen[bytes]") -> None:
+    """End a child, and whatever it started in its group."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(5)
+
+
+def adopt() -> Channel:
+    """In the child: arrange to die with the parent, and return the channel to it."""
+    descriptor, parent = map(int, sys.argv[1:])
+    del sys.argv[1:]  # some simulators parse the command line when imported
+    os.set_inheritable(descriptor, False)
+    # A scheduler signals every process of a job; the parent decides when this one ends.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    if sys.platform == "linux":
+        # The kernel does it, even if a simulator hangs while it holds the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return Channel(socket.socket(fileno=descriptor))

@@ -1,0 +1,85 @@
+"""What both command lines share: option spelling, `KEY=VALUE` pairs, and errors in plain words."""
+
+import argparse
+import ast
+import difflib
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes `-` or `_` in options. Each subcommand sets `run`, a function of the arguments."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words = sys.argv[1:] if args is None else args
+        parsed, extra = super().parse_known_args([_dashed(word) for word in words], namespace)
+        if extra:
+            near = difflib.get_close_matches(extra[0], self._option_string_actions, n=1)
+            self.error(f"{extra[0]} is not understood" + (f"; try {near[0]}" if near else ""))
+        return parsed, extra
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}. See `{self.prog} --help`.\n")
+
+    def run(self, words: Sequence[str] | None, expected: tuple[type[Exception], ...]) -> int:
+        """Run the chosen subcommand. `expected` errors are printed without a traceback."""
+        arguments = self.parse_args(words)
+        try:
+            status = arguments.run(arguments) or 0
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        except expected as error:
+            print(f"{self.prog}: error: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+
+
+def _dashed(word: str) -> str:
+    name, equals, value = word.partition("=")
+    return name.replace("_", "-") + equals + value if word.startswith("--") else word
+
+
+def between(kind: type, low: float, high: float) -> Callable[[str], Any]:
+    """An argparse type for an int or a float within bounds."""
+
+    def read(text: str) -> Any:
+        try:
+            if low <= (value := kind(text)) <= high:
+                return value
+        except ValueError:
+            pass
+        wanted = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"must be {wanted} from {low} to {high}, not {text}")
+
+    return read
+
+
+def pair(text: str) -> tuple[str, Any]:
+    """An argparse type for KEY=VALUE. A value that is not a JSON or Python literal is text."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text}")
+    readers: tuple[Callable[[str], Any], ...] = (json.loads, ast.literal_eval)
+    for read in readers:
+        try:
+            return key.strip(), read(value)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            pass
+    return key.strip(), value
+
+
+def add_key_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--key-file", metavar="FILE", help="the farms' key (default: $ENVFARM_KEY_FILE)"
+    )

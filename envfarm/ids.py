@@ -1,0 +1,42 @@
+"""The three kinds of env id: `Id`, `module:Id` and `file.py:factory`."""
+
+import difflib
+import os
+from collections.abc import Collection
+
+from envfarm.errors import UnknownEnv
+
+
+def split(env_id: str) -> tuple[str, str]:
+    """The module or file, which may be empty, and the name."""
+    source, _, name = env_id.rpartition(":")
+    return source, name
+
+
+def suggest(name: str, known: Collection[str]) -> str:
+    """A sentence, with a space before it, that offers the nearest names; or nothing."""
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    near = difflib.get_close_matches(name.lower(), by_lower, n=3, cutoff=0.6)
+    return f" Did you mean {' or '.join(by_lower[word] for word in near)}?" if near else ""
+
+
+def among(wanted: str | None, hosted: Collection[str]) -> str:
+    """The hosted id that `wanted` names. Machines may keep the same file in different folders."""
+    if wanted is not None and wanted in hosted:
+        return wanted
+    found = [env_id for env_id in hosted if wanted is None or _same(wanted, env_id)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise UnknownEnv(f"Several envs are hosted. Name one of them: {', '.join(found)}.")
+    raise UnknownEnv(
+        f"{wanted} is not hosted, only {', '.join(hosted)}.{suggest(str(wanted), hosted)} "
+        f"To host it, start the farm with `--env {wanted}`."
+    )
+
+
+def _same(first: str, second: str) -> bool:
+    (source, name), (other_source, other_name) = split(first), split(second)
+    if source.endswith(".py") or other_source.endswith(".py"):
+        return name == other_name and os.path.basename(source) == os.path.basename(other_source)
+    return name == other_name and not (source and other_source)

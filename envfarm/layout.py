@@ -1,0 +1,132 @@
+"""Flattens a nested observation by a recorded layout. Self-contained: it needs NumPy alone."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+MAX_DEPTH = 32
+
+Path = tuple[str | int, ...]
+
+
+class LayoutError(ValueError):
+    """An observation does not have the recorded layout."""
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of numbers, or of choices, each of which becomes a one-hot run of features."""
+
+    path: Path
+    shape: tuple[int, ...]
+    choices: tuple[tuple[int, int], ...] = ()  # the first value and the count, for each element
+
+    @property
+    def size(self) -> int:
+        return sum(count for _, count in self.choices) or math.prod(self.shape)
+
+    def names(self) -> list[str]:
+        names = [name((*self.path, *index)) for index in np.ndindex(self.shape)]
+        if not self.choices:
+            return names
+        return [
+            f"{element}={first + i}"
+            for element, (first, count) in zip(names, self.choices, strict=True)
+            for i in range(count)
+        ]
+
+    def read(self, observation: Any) -> np.ndarray:
+        value = observation
+        for depth, key in enumerate(self.path, 1):
+            try:
+                value = value[key]
+            except (KeyError, IndexError, TypeError):
+                raise LayoutError(f"The observation has no {name(self.path[:depth])}.") from None
+        try:
+            numbers = np.asarray(value, np.float32).ravel()
+        except (TypeError, ValueError):
+            raise LayoutError(f"{name(self.path)} is not an array of numbers.") from None
+        if numbers.size != math.prod(self.shape):
+            raise LayoutError(
+                f"{name(self.path)} has {numbers.size} values, "
+                f"but the layout has {math.prod(self.shape)}."
+            )
+        if not self.choices:
+            return numbers
+        runs = [
+            np.arange(first, first + count) == chosen
+            for chosen, (first, count) in zip(numbers, self.choices, strict=True)
+        ]
+        if not all(run.any() for run in runs):
+            raise LayoutError(f"{name(self.path)} is {value}, outside its space.")
+        return np.concatenate(runs)
+
+
+class Layout:
+    """Where each feature is found. Keys are taken in sorted order; keys not recorded are unread."""
+
+    def __init__(self, leaves: Sequence[Leaf]) -> None:
+        self.leaves = tuple(leaves)
+        self.size = sum(leaf.size for leaf in self.leaves)
+        if not self.size:
+            raise LayoutError("The observation holds no numbers. Return an array, list or dict.")
+
+    @classmethod
+    def record(cls, observation: Any) -> "Layout":
+        """The layout of an example. Text, None and other objects in it are not features."""
+        return cls(list(_leaves(observation, ())))
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each feature, such as `body_pos.pelvis[1]`."""
+        return [feature for leaf in self.leaves for feature in leaf.names()]
+
+    def flatten(self, observation: Any) -> np.ndarray:
+        """A new float32 vector, which shares no memory with the observation."""
+        return np.concatenate([leaf.read(observation) for leaf in self.leaves], dtype=np.float32)
+
+    def to_data(self) -> list[dict[str, Any]]:
+        return [asdict(leaf) for leaf in self.leaves]
+
+    @classmethod
+    def from_data(cls, data: list[dict[str, Any]]) -> "Layout":
+        return cls(
+            [
+                Leaf(tuple(leaf["path"]), tuple(leaf["shape"]), tuple(map(tuple, leaf["choices"])))
+                for leaf in data
+            ]
+        )
+
+
+def name(path: Path) -> str:
+    text = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path)
+    return text[1:] if text.startswith(".") else "observation" + text
+
+
+def sorted_keys(mapping: Mapping[Any, Any], path: Path) -> list[str | int]:
+    for key in mapping:
+        if not isinstance(key, str | int | np.integer):
+            raise LayoutError(f"{name(path)} has the key {key!r}. Use text or whole numbers.")
+    keys = [key if isinstance(key, str) else int(key) for key in mapping]
+    return sorted(keys, key=lambda key: (isinstance(key, str), key))
+
+
+def _leaves(value: Any, path: Path) -> Iterator[Leaf]:
+    if len(path) > MAX_DEPTH:
+        raise LayoutError(f"The observation is nested more than {MAX_DEPTH} deep.")
+    if isinstance(value, Mapping):
+        for key in sorted_keys(value, path):
+            yield from _leaves(value[key], (*path, key))
+        return
+    try:
+        array = np.asarray(value)
+    except ValueError:  # ragged
+        array = np.asarray(None)
+    if array.dtype.kind in "biuf":
+        yield Leaf(path, array.shape)
+    elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        for index, item in enumerate(value):
+            yield from _leaves(item, (*path, index))

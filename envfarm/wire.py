@@ -1,0 +1,112 @@
+"""The wire format: msgpack, with arrays as a typed header and their raw bytes. Only data."""
+
+import enum
+import math
+import re
+import struct
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from envfarm.errors import EnvfarmError, from_code
+
+MAX_BYTES = 256 << 20
+
+# A reply starts with one of these bytes, so a farm can pass it on without decoding it.
+RESULT, ERROR, FAULT, HEARTBEAT = b"R", b"E", b"F", b"H"
+
+_ARRAY, _SCALAR, _TUPLE, _BIG_INT = range(1, 5)
+_TUPLE_MARK = msgpack.ExtType(_TUPLE, b"")  # a tuple travels as a list that starts with this
+_DTYPE = re.compile(rb"[<>|][biufcSU][1-9][0-9]{0,5}")
+
+
+class WireError(EnvfarmError):
+    """A value cannot be sent, or a message cannot be read."""
+
+
+def encode(value: Any, lossy: bool = False) -> bytes:
+    """With `lossy`, an object that is not data goes as its `repr`; otherwise it is an error."""
+    try:
+        data = msgpack.packb(value, default=partial(_plain, lossy=lossy), strict_types=True)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise WireError(f"Cannot send this value: {error}.") from None
+    if len(data) > MAX_BYTES:
+        raise WireError(f"A message of {len(data)} bytes is over the limit of {MAX_BYTES}.")
+    return data
+
+
+def decode(data: bytes) -> Any:
+    try:
+        return msgpack.unpackb(data, ext_hook=_extension, list_hook=_sequence, strict_map_key=False)
+    except (TypeError, ValueError, OverflowError, struct.error, msgpack.UnpackException) as error:
+        raise WireError(f"A message is malformed: {error or type(error).__name__}.") from None
+
+
+def result(value: Any) -> bytes:
+    return RESULT + encode(value, lossy=True)
+
+
+def failure(error: EnvfarmError) -> bytes:
+    return (FAULT if error.code == "fault" else ERROR) + encode([error.code, str(error)])
+
+
+def unwrap(reply: bytes) -> Any:
+    """A reply's value, or its error raised."""
+    match reply[:1], decode(reply[1:]):
+        case (tag, value) if tag == RESULT:
+            return value
+        case (_, [str(code), str(message)]):
+            raise from_code(code, message)
+    raise WireError("A reply is malformed.")
+
+
+def _plain(value: Any, lossy: bool) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and _DTYPE.fullmatch(value.dtype.str.encode()):
+        dtype = value.dtype.str.encode()
+        header = struct.pack(f"<8sB{value.ndim}Q", dtype, value.ndim, *value.shape)
+        code = _ARRAY if isinstance(value, np.ndarray) else _SCALAR
+        return msgpack.ExtType(code, header + value.tobytes())
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim:
+        return list(value)
+    if isinstance(value, tuple):
+        return [_TUPLE_MARK, *value]
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, enum.Enum) and type(value.value) in (int, float, str):
+        return value.value
+    if type(value) is int:  # past 64 bits
+        size = value.bit_length() // 8 + 1
+        return msgpack.ExtType(_BIG_INT, value.to_bytes(size, "little", signed=True))
+    kind: Any
+    for kind in (list, str, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__array__"):
+        return _plain(np.asarray(value), lossy)
+    if lossy:
+        return repr(value)[:200]
+    raise TypeError(f"a {type(value).__name__} is not data")
+
+
+def _extension(code: int, data: bytes) -> Any:
+    if code == _TUPLE:
+        return _TUPLE_MARK
+    if code == _BIG_INT:
+        return int.from_bytes(data, "little", signed=True)
+    name, ndim = struct.unpack_from("<8sB", data)
+    name = name.rstrip(b"\0")
+    if code not in (_ARRAY, _SCALAR) or not _DTYPE.fullmatch(name):
+        raise ValueError("unknown type")
+    shape = struct.unpack_from(f"<{ndim}Q", data, 9)
+    array = np.frombuffer(data, np.dtype(name.decode()), offset=9 + 8 * ndim)
+    if array.size != math.prod(shape):
+        raise ValueError("an array's size does not match its shape")
+    array = array.reshape(shape).copy()  # writable and aligned, as a local env's arrays are
+    return array if code == _ARRAY else array[()]
+
+
+def _sequence(items: list[Any]) -> Any:
+    return tuple(items[1:]) if items and items[0] is _TUPLE_MARK else items
