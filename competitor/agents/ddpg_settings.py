@@ -19,14 +19,14 @@ class DDPGSettings(Settings):
     quantiles: int = setting(16, "outputs of each critic; 1 is a plain Q value", low=1, high=256)
 
     # Targets
-    discount: float = setting(0.97, "discount for each decision", low=0, high=1)
-    n_step: int = setting(2, "rewards summed before the bootstrap", low=1, high=100)
+    discount: float = setting(0.96, "discount for each decision", low=0, high=1)
+    n_step: int = setting(1, "rewards summed before the bootstrap", low=1, high=100)
     dropped_quantiles: int = setting(
-        1, "highest of the critics' pooled outputs left out of the target", low=0
+        0, "highest of the critics' pooled outputs left out of the target", low=0
     )
     target_noise: float = setting(0.1, "noise on the target's action", low=0, high=1)
     target_actor: bool = setting(False, "bootstrap with a slow copy of the actor")
-    tau: float = setting(0.02, "share by which targets move at each update", low=1e-6, high=1)
+    tau: float = setting(0.05, "share by which targets move at each update", low=1e-6, high=1)
 
     # Optimisation
     batch_size: int = setting(128, "transitions in an update", low=1, high=65536)
@@ -34,7 +34,7 @@ class DDPGSettings(Settings):
     critic_lr: float = setting(1e-3, "the critics' learning rate", low=0)
     actor_delay: int = setting(2, "critic updates for each actor update", low=1)
     saturation_penalty: float = setting(
-        1e-3, "penalty on the actor's squared output before the tanh", low=0
+        0.02, "penalty on the actor's squared output before the tanh", low=0
     )
     fused: bool = setting(True, "on a CPU, update in the C kernel, not in torch", resumable=True)
 

@@ -74,6 +74,7 @@ def odd_settings(draw):
 @settings(derandomize=True, deadline=None, database=None, max_examples=60)
 @given(odd_settings(), st.integers(1, 70), st.integers(1, 60), st.integers(1, 19))
 @example({}, 128, 22, 6)
+@example({"dropped_quantiles": 1}, 128, 22, 6)
 @example(CLASSIC, 64, 15, 3)
 @example({"layers": 8, "hidden": 16}, 17, 300, 1)
 @example({"hidden": 1, "layer_norm": False}, 1, 1, 1)
