@@ -3,11 +3,11 @@
 import dataclasses
 import difflib
 import math
+import os
 import tomllib
 import types
 import typing
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 from competitor.errors import SettingsError
@@ -60,7 +60,7 @@ def refuse_unknown(names: Collection[str], known: Collection[str]) -> None:
             raise SettingsError(f"There is no setting {name!r}. {fix}")
 
 
-def read_config(path: str | Path) -> dict[str, Any]:
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a TOML file of settings. Keys take `-` or `_`, in any letter case."""
     try:
         with open(path, "rb") as file:

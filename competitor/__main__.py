@@ -1,0 +1,3 @@
+from competitor.cli.main import main
+
+raise SystemExit(main())

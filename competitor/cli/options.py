@@ -1,0 +1,53 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser
+
+from envfarm.commandline import add_key_file, between, pair
+
+
+def add_env_args(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--env-arg",
+        type=pair,
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an argument for the env's constructor; may be repeated",
+    )
+
+
+def add_farm(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--farm",
+        action="append",
+        metavar="HOST[:PORT]|FARMLIST",
+        help="where to lease simulators; may be repeated (default: embedded, on this machine)",
+    )
+    add_key_file(parser)
+
+
+def add_agent(parser: ArgumentParser) -> None:
+    """Which agent to take, and the episodes to play it on."""
+    add = parser.add_argument
+    add("source", metavar="RUN|AGENT", help="a run folder or an agent file")
+    add(
+        "--pick",
+        metavar="best|latest|ensemble|STEP",
+        help="which of a run's agents (default: best, or latest before any validation)",
+    )
+    add("--env", metavar="ID", help="the env to play (default: the one it was trained on)")
+    add_env_args(parser)
+    add(
+        "--seed",
+        type=between(int, 0, 2**62),
+        default=0,
+        metavar="S",
+        help="the first episode's seed; the next has S + 1 (default: 0)",
+    )
+    add(
+        "--action-repeat",
+        type=between(int, 1, 1000),
+        metavar="K",
+        help="frames for each decision (default: as in training)",
+    )

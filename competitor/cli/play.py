@@ -1,0 +1,75 @@
+"""Watch an agent in the simulator's window, or film it."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from competitor.cli.options import add_agent
+from competitor.errors import CompetitorError
+from envfarm.commandline import between
+from envfarm.errors import SimulatorFault
+
+_OFFER = "To film it without a display, add `--video agent.mp4` (or .gif)."
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_agent(parser)
+    add = parser.add_argument
+    add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif; needs no display")
+    add("--episodes", type=between(int, 1, 10**6), default=1, metavar="N", help="(default: 1)")
+    add(
+        "--speed",
+        type=between(float, 0.01, 1000),
+        default=1.0,
+        metavar="X",
+        help="times real time (default: 1)",
+    )
+    add(
+        "--noise-level",
+        type=between(float, 0, 10),
+        default=0.0,
+        metavar="X",
+        help="deviation of the noise on actions, whose range is -1 to 1 (default: 0)",
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from competitor.playback import frame_rate
+    from competitor.training.choice import choose
+    from competitor.training.leases import Leases
+    from competitor.video import Video
+
+    a = arguments
+    agent, label, task, home, step_timeout = choose(a.source, a.pick, a.env, dict(a.env_arg))
+    video = Video(a.video) if a.video else None
+    displays = ("DISPLAY", "WAYLAND_DISPLAY")
+    if not video and sys.platform == "linux" and not any(map(os.environ.get, displays)):
+        raise CompetitorError(f"There is no display to open the simulator's window on. {_OFFER}")
+    print(f"Took {label}.", flush=True)
+    # On a farm, a simulator that cannot open its window and exits does not take us with it.
+    task = replace(task, args=task.args | {"render_mode": "rgb_array" if video else "human"})
+    try:
+        with Leases(task, None, None, 1, home, step_timeout) as leases, video or nullcontext():
+            [env] = leases.take()
+            rate = frame_rate(env) * a.speed
+            for seed in range(a.seed, a.seed + a.episodes):
+                episode = agent.play(
+                    env,
+                    realtime=not video,
+                    noise_level=a.noise_level,
+                    speed=a.speed,
+                    seed=seed,
+                    action_repeat=a.action_repeat,
+                    on_step=(lambda: video.frame(env.render, rate)) if video else None,
+                )
+                end = "fell after" if episode.fell else "lasted"
+                print(f"Seed {seed}: return {episode.reward:.1f}; {end} {episode.length} frames.")
+    except SimulatorFault as fault:
+        if video:
+            raise CompetitorError(f"The env could not be filmed. {fault}") from None
+        raise CompetitorError(f"The window closed, or could not open. {fault} {_OFFER}") from None
+    if video:
+        print(f"Wrote {a.video}.")

@@ -1,0 +1,38 @@
+"""Train an agent, or resume a run."""
+
+import dataclasses
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from typing import Any
+
+from competitor.cli.options import add_env_args, add_farm
+from competitor.settings import flag
+from competitor.training.settings import GROUPS
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s ID --out RUN [options]\n       %(prog)s --resume RUN [options]"
+    add = parser.add_argument
+    add("env", nargs="?", metavar="ID", help="a Gymnasium id, module:Id or file.py:factory")
+    add("--out", metavar="RUN", help="a new folder for the run")
+    add("--resume", metavar="RUN", help="carry a run on; settings marked * may change")
+    add("--config", metavar="FILE.toml", help="settings, as `name = value`; flags win")
+    add_env_args(parser)
+    add_farm(parser)
+    for group in GROUPS:
+        section = parser.add_argument_group(f"{group.__doc__} settings")
+        for field in dataclasses.fields(group):
+            rules = field.metadata
+            text = rules["doc"] + ("" if field.default is None else f" (default: {field.default})")
+            form: dict[str, Any] = {"metavar": "|".join(rules["choices"]) or "N"}
+            if field.type is bool:
+                form = {"action": BooleanOptionalAction}
+            text += " *" * rules["resumable"]
+            section.add_argument(flag(field.name), default=SUPPRESS, help=text, **form)
+
+
+def run(arguments: Namespace) -> None:
+    from competitor.training.launch import train
+
+    options = vars(arguments).copy()
+    del options["run"]
+    train(env_args=dict(options.pop("env_arg")), **options)

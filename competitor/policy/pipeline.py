@@ -1,0 +1,69 @@
+"""The stages between a simulator and a policy: the same in training, validation and playback."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from competitor.policy.ace import Ensemble
+from competitor.policy.window import Window
+from envfarm.actions import ActionScale
+from envfarm.layout import Layout
+
+MAX_WINDOW = 64
+MAX_SKIP = 1000
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    skip: int  # simulator frames for each decision
+    layout: Layout
+    window: int  # decisions' observations that the policy sees
+    scale: ActionScale
+
+    def to_data(self) -> list[dict[str, Any]]:
+        return [
+            {"stage": "skip", "version": 1, "frames": self.skip},
+            {"stage": "flatten", "version": 1, "leaves": self.layout.to_data()},
+            {"stage": "window", "version": 1, "length": self.window},
+            {"stage": "scale", "version": 1, "bounds": self.scale.to_data()},
+        ]
+
+    @classmethod
+    def from_data(cls, stages: list[dict[str, Any]]) -> "Pipeline":
+        found = [(stage["stage"], stage["version"]) for stage in stages]
+        if found != [("skip", 1), ("flatten", 1), ("window", 1), ("scale", 1)]:
+            raise ValueError(f"this release cannot run the stages {found}; upgrade competitor")
+        skip, flatten, window, scale = stages
+        if not (1 <= skip["frames"] <= MAX_SKIP and 1 <= window["length"] <= MAX_WINDOW):
+            raise ValueError("the frame skip or the window is out of range")
+        layout = Layout.from_data(flatten["leaves"])
+        return cls(skip["frames"], layout, window["length"], ActionScale(**scale["bounds"]))
+
+
+class Controller:
+    """A policy behind its pipeline: raw observations in, the env's own actions out."""
+
+    def __init__(self, pipeline: Pipeline, policy: Ensemble) -> None:
+        self.pipeline = pipeline
+        self.policy = policy
+        self._window = Window(pipeline.window)
+        self._held = np.empty(0)
+        self._frames_left = 0
+
+    def reset(self) -> None:
+        """Call at the start of each episode."""
+        self._window.reset()
+        self._frames_left = 0
+
+    def act(self, observation: Any) -> np.ndarray:
+        """Call once for each simulator frame. The action is held through the frame skip."""
+        if not self._frames_left:
+            self._held = self.pipeline.scale(self.decide(self.pipeline.layout.flatten(observation)))
+            self._frames_left = self.pipeline.skip
+        self._frames_left -= 1
+        return self._held.copy()
+
+    def decide(self, frame: np.ndarray) -> np.ndarray:
+        """One decision, from a flat observation to an action in [-1, 1]."""
+        return self.policy(self._window.push(frame))

@@ -1,0 +1,16 @@
+"""Settings that belong to a family of simulators. Config files and flags override them."""
+
+import re
+from typing import Any
+
+from envfarm import ids
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    # PyBullet's walkers run at 60 frames a second, which is more decisions than a gait needs.
+    r"(Hopper|Walker2D|HalfCheetah|Ant|Humanoid\w*)BulletEnv-v\d+": {"action_repeat": 2},
+}
+
+
+def preset(env_id: str) -> dict[str, Any]:
+    name = ids.split(env_id)[1]
+    return next((dict(values) for key, values in _PRESETS.items() if re.fullmatch(key, name)), {})

@@ -1,0 +1,154 @@
+"""A run folder: what is where, who may write to it, and what it says of itself."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from competitor import storage
+from competitor.errors import AgentError, RunError
+from competitor.policy.agent import Agent, Task
+from competitor.policy.pipeline import Pipeline
+from competitor.training.settings import Config
+
+PICKS = ("best", "latest", "ensemble")
+RESTORE = "Restore it from a copy. The run's .agent files still open on their own."
+
+
+class Run:
+    """Opening one only reads, and is safe while it trains."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        file = self.path / "run.json"
+        if not file.exists():
+            raise RunError(
+                f"{self.path} is not a run: there is no {file}. Name a folder that "
+                "`competitor train --out` made."
+            )
+        with storage.reading(file, RunError, RESTORE):
+            content = storage.read_json(file, "run")
+            self.task = Task(**content["task"])
+            self.pipeline = Pipeline.from_data(content["stages"])
+            self.config = Config.of(content["settings"])
+            self.farm: list[str] | None = content["farm"]
+            self.home: str = content["home"]  # the working folder that the env's id is relative to
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    def write(
+        cls,
+        path: Path,
+        task: Task,
+        pipeline: Pipeline,
+        config: Config,
+        farm: list[str] | None,
+        home: str,
+    ) -> "Run":
+        """Describe a new run, or one that resumes with other settings. Hold its `lock`."""
+        content = {
+            "task": asdict(task),
+            "home": home,
+            "farm": farm,
+            "settings": config.values(),
+            "stages": pipeline.to_data(),
+        }
+        storage.write_json(path / "run.json", "run", content)
+        return cls(path)
+
+    def agent_path(self, pick: str | int) -> Path:
+        if pick in PICKS:
+            return self.path / f"{pick}.agent"
+        return self.path / "snapshots" / f"{int(pick)}.agent"
+
+    @property
+    def snapshots(self) -> list[int]:
+        stems = (file.stem for file in self.path.glob("snapshots/*.agent"))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+    @property
+    def default_pick(self) -> str:
+        return "best" if self.agent_path("best").exists() else "latest"
+
+    def agent(self, pick: str | int | None = None) -> Agent:
+        name = self.default_pick if pick is None else str(pick)
+        if (name in PICKS or name.isdecimal()) and self.agent_path(name).exists():
+            return Agent.read(self.agent_path(name))
+        there = [name for name in PICKS if self.agent_path(name).exists()] + self.snapshots
+        choices = f"Pick one of: {', '.join(map(str, there))}." if there else "Train it further."
+        raise AgentError(f"{self.path} has no agent {name!r}. {choices}")
+
+    def manifest(self) -> dict[str, Any] | None:
+        """The last checkpoint's, or None if the run died before it made its first."""
+        file = self.path / "checkpoint.json"
+        if not file.exists() and not self.agent_path("latest").exists():
+            return None
+        with storage.reading(file, RunError, RESTORE):
+            return storage.read_json(file, "checkpoint")
+
+    def status(self) -> dict[str, Any]:
+        """Live counters while it trains; otherwise those that a resume would start from."""
+        saved = self.manifest() or {"state": "", "summary": {}}
+        summary = saved["summary"]
+        state = saved["state"] if saved["state"] not in ("", "running") else "killed"
+        if is_locked(self.path):
+            state = "running"
+            with suppress(OSError, ValueError):
+                summary = storage.read_json(self.path / "live.json", "status")
+        counts = ("steps", "episodes", "updates", "memory", "faults", "seconds")
+        return {
+            "run": str(self.path),
+            "env": self.task.id,
+            "state": state,
+            "total_steps": self.config.run.steps,
+            **dict.fromkeys(counts, 0),
+            **summary,
+            "snapshots": self.snapshots,
+        }
+
+
+def refuse_occupied(path: Path) -> None:
+    """A new run never overwrites anything."""
+    if (path / "run.json").exists():
+        raise RunError(
+            f"{path} already holds a run. Carry it on with `competitor train --resume {path}`, "
+            "or choose another --out."
+        )
+    leftovers = {"lock", "run.json" + storage.PARTIAL}  # of a start that was killed
+    if path.exists() and (not path.is_dir() or set(os.listdir(path)) - leftovers):
+        raise RunError(f"{path} exists and is not an empty folder. Choose another --out.")
+
+
+@contextmanager
+def lock(path: Path) -> Iterator[None]:
+    """Be the run's only writer. The system drops the lock of a trainer that dies."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        file = (path / "lock").open("a")
+    except OSError as error:
+        raise RunError(f"Cannot write to {path}: {error.strerror}. Use another folder.") from None
+    with file:
+        for _ in range(10):  # `is_locked` holds it too, for an instant
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.05)
+        else:
+            raise RunError(f"Another process is training {path}. Stop that one first.")
+        (path / "live.json").unlink(missing_ok=True)
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with (path / "lock").open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

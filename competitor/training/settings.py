@@ -1,0 +1,112 @@
+"""A run's settings, and how flags, a config file, presets and defaults combine into them."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from competitor.agents.ddpg_settings import CLASSIC, DDPGSettings
+from competitor.errors import SettingsError
+from competitor.settings import Settings, flag, refuse_unknown, setting
+from envfarm import limits
+
+# Each algorithm is a learner's settings with some defaults of its own.
+ALGORITHMS: dict[str, dict[str, Any]] = {"ddpg": {}, "classic-ddpg": CLASSIC}
+
+
+@dataclass(frozen=True)
+class RunSettings(Settings):
+    """run"""
+
+    # What to do. A step is one decision of the agent.
+    steps: int = setting(1_000_000, "decisions in the whole run", low=1, resumable=True)
+    target_reward: float | None = setting(
+        None, "stop once a validation averages this", resumable=True
+    )
+    seed: int = setting(0, "seed of the weights, episodes and noise", low=0)
+    algo: str = setting("ddpg", "the learner and its defaults", choices=tuple(ALGORITHMS))
+
+    # The pipeline. The bounds are those of `competitor.policy.pipeline`, which imports NumPy.
+    action_repeat: int = setting(1, "simulator frames for each decision", low=1, high=1000)
+    window_length: int = setting(1, "observations that the agent sees at once", low=1, high=64)
+    max_episode_length: int | None = setting(
+        None, "cut episodes after this many frames (10000 if the env declares no limit)", low=1
+    )
+    normaliser_steps: int = setting(
+        15_000, "steps over which observation statistics are gathered; 0 for none", low=0
+    )
+
+    # Exploration
+    warmup: int = setting(2500, "steps of random actions before learning starts", low=0)
+    noise: float = setting(0.4, "each episode draws its noise level from 0 to this", low=0, high=10)
+    noise_correlation: float = setting(
+        0.3, "correlation of the noise from one decision to the next", low=0, high=1
+    )
+
+    # Pace
+    updates_per_step: float = setting(1.0, "the most updates for each step", low=0.001, high=1000)
+    run_ahead: float = setting(
+        2.0, "simulators may outpace the learner by this factor", low=1, high=1e6, resumable=True
+    )
+    reproducible: bool = setting(False, "same seed, settings and workers give the same weights")
+    memory_size: int = setting(1_000_000, "frames that the replay memory holds", low=200)
+
+    # Snapshots and validation
+    ace: int = setting(5, "most snapshots in the ensemble; 0 for none", low=0, high=100)
+    validate_interval: int = setting(
+        10_000, "steps between validations, each of a new snapshot", low=1, resumable=True
+    )
+    validate_episodes: int = setting(5, "episodes in a validation; 0 for none", low=0, high=10_000)
+    snapshot_interval: int | None = setting(
+        None, "steps between further snapshots, which are not validated", low=1, resumable=True
+    )
+    checkpoint_seconds: float = setting(120.0, "time between checkpoints", low=0.1, resumable=True)
+
+    # Machines
+    workers: int | None = setting(
+        None,
+        "most simulators to use (default: the cores, or a farm's free slots)",
+        low=1,
+        high=limits.MAX_CAPACITY,
+        resumable=True,
+    )
+    device: str = setting("cpu", "where the learner runs", choices=("cpu", "cuda"), resumable=True)
+    threads: int = setting(1, "torch's threads in the learner", low=1, high=256, resumable=True)
+    step_timeout: float = setting(
+        limits.STEP_TIMEOUT,
+        "seconds that the embedded farm allows a frame or a reset",
+        low=0.1,
+        high=limits.MAX_TIMEOUT,
+        resumable=True,
+    )
+
+
+GROUPS: tuple[type[Settings], ...] = (RunSettings, DDPGSettings)
+_FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunSettings
+    learner: DDPGSettings
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Config":
+        """`values` over the algorithm's defaults."""
+        refuse_unknown(values, _FIELDS)
+        run = RunSettings.pick(values)
+        return cls(run, DDPGSettings.pick(ALGORITHMS[run.algo] | dict(values)))
+
+    def values(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.run) | dataclasses.asdict(self.learner)
+
+    def resumed(self, changes: Mapping[str, Any]) -> "Config":
+        old = self.values()
+        config = Config.of(old | dict(changes))
+        for name, value in config.values().items():
+            if value != old[name] and not _FIELDS[name].metadata["resumable"]:
+                raise SettingsError(
+                    f"{flag(name)} cannot change on resume: the run has {old[name]}, not {value}. "
+                    "Leave it out, or start a new run."
+                )
+        return config

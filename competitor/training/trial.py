@@ -1,0 +1,60 @@
+"""Whole episodes without noise, on given seeds: what validation and evaluation both are."""
+
+import statistics
+from collections import deque
+from collections.abc import Sequence
+
+from competitor.policy.ace import Ensemble
+from competitor.training.crew import Done, Job
+from competitor.training.rollout import NOT_FINITE, Chunk, Start
+
+ATTEMPTS = 2  # at an episode whose simulator was lost
+
+
+def fault_of(done: Done) -> str:
+    """What cut the job's episode short, if a fault did."""
+    if not done.fault and done.chunks[-1].end == NOT_FINITE:
+        return "The simulator gave an observation or a reward that is NaN or infinite."
+    return done.fault
+
+
+class Trial:
+    """An episode that a fault cut short has no return, and is not a fall."""
+
+    def __init__(self, policy: Ensemble, seeds: Sequence[int]) -> None:
+        self.policy = policy
+        self.faults: list[str] = []
+        self._waiting = deque((seed, ATTEMPTS) for seed in seeds)
+        self._playing: dict[Job, tuple[int, int]] = {}
+        self._ends: dict[int, Chunk] = {}
+
+    @property
+    def over(self) -> bool:
+        return not self._waiting and not self._playing
+
+    @property
+    def episodes(self) -> dict[int, Chunk]:
+        """The last chunk of each whole episode, by seed."""
+        return dict(sorted(self._ends.items()))
+
+    @property
+    def mean(self) -> float | None:
+        returns = [end.real_return for end in self._ends.values()]
+        return statistics.fmean(returns) if returns else None
+
+    def next_job(self) -> Job | None:
+        if not self._waiting:
+            return None
+        seed, attempts = self._waiting.popleft()
+        job = Job(self.policy, Start(seed), None)
+        self._playing[job] = seed, attempts
+        return job
+
+    def record(self, done: Done) -> None:
+        seed, attempts = self._playing.pop(done.job)
+        if done.fault and attempts > 1:
+            self._waiting.append((seed, attempts - 1))
+        elif fault := fault_of(done):
+            self.faults.append(fault)
+        else:
+            self._ends[seed] = done.chunks[-1]
