@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import settings
+from support import TARGET, TINY
+
+import competitor
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_key_from_the_shell(monkeypatch):
+    monkeypatch.delenv("ENVFARM_KEY_FILE", raising=False)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A finished run, to be read only. Its actions are Box([-2, 0], [2, 10]), its window 2."""
+    return competitor.train(
+        TARGET,
+        tmp_path_factory.mktemp("trained") / "run",
+        env_args={"low": [-2, 0], "high": [2, 10]},
+        steps=2000,
+        window_length=2,
+        validate_interval=400,
+        ace=3,
+        discount=0.5,
+        reproducible=True,
+        **TINY,
+    )

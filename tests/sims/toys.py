@@ -1,0 +1,99 @@
+"""Small simulators whose right answers can be worked out by hand."""
+
+import os
+import signal
+import time
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete
+
+
+class Counter(gymnasium.Env):
+    """Frame n has the observation [n] and the reward n. It reuses one array for all of them."""
+
+    observation_space = Box(0, np.inf, (1,), np.float32)
+
+    def __init__(self, fall_at=None, low=-1.0, high=1.0):
+        self.action_space = Box(np.float32(low), np.float32(high), np.shape(low) or (1,))
+        self.fall_at = fall_at
+        self.state = np.zeros(1, np.float32)
+        self.actions = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state[0] = 0
+        return self.state, {"pid": os.getpid(), "draw": self.np_random.random()}
+
+    def step(self, action):
+        if not self.action_space.contains(np.asarray(action, np.float32)):
+            raise ValueError(f"{action} is outside {self.action_space}")
+        self.actions.append(np.array(action))
+        self.state[0] += 1
+        return self.state, float(self.state[0]), bool(self.state[0] == self.fall_at), False, {}
+
+
+class Target(gymnasium.Env):
+    """Ten frames, each paying best for the action that the observation shows: at most 0 in all."""
+
+    def __init__(self, low=(-1.0,), high=(1.0,), trouble=None, chance=1.0, delay=0.0):
+        self.action_space = Box(np.float32(low), np.float32(high))
+        self.observation_space = Box(np.float32(low), np.float32(high))
+        self.trouble, self.chance, self.delay = trouble, chance, delay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.frame = 0
+        self.doomed = self.trouble and self.np_random.random() < self.chance
+        return self.draw(), {}
+
+    def draw(self):
+        space = self.action_space
+        self.goal = self.np_random.uniform(space.low, space.high).astype(np.float32)
+        return self.goal
+
+    def step(self, action):
+        space = self.action_space
+        if not space.contains(np.asarray(action, np.float32)):
+            raise ValueError(f"{action} is outside {space}")
+        time.sleep(self.delay)
+        self.frame += 1
+        reward = -float(np.abs((action - self.goal) / (space.high - space.low)).mean())
+        observation = self.draw()
+        if self.doomed and self.frame == 5:
+            match self.trouble:
+                case "nan":
+                    observation = observation * np.nan
+                case "inf reward":
+                    reward = np.inf
+                case "raise":
+                    raise RuntimeError("the integrator gave up")
+                case "segfault":
+                    os.kill(os.getpid(), signal.SIGSEGV)
+                case "hang":
+                    time.sleep(600)
+        return observation, reward, False, self.frame == 10, {}
+
+
+class Nested(gymnasium.Env):
+    observation_space = Dict(gear=Discrete(3, start=1), pose=Box(-1, 1, (2, 2), np.float16))
+    action_space = Box(-1, 1, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        pose = self.np_random.uniform(-1, 1, (2, 2)).astype(np.float16)
+        return {"pose": pose, "gear": np.int64(2)}, {"options": options, "handle": os.getpid}
+
+    def step(self, action):
+        return self.reset()[0], np.float32(0.5), np.False_, False, {"pair": (1, "a")}
+
+
+def needs_size(size):
+    return Target([-1] * size, [1] * size)
+
+
+def broken():
+    raise OSError("no licence file")
+
+
+gymnasium.register("ToyCounter-v0", Counter, max_episode_steps=10)

@@ -1,0 +1,109 @@
+"""Real commands and real farms, for the tests to talk to."""
+
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+SIMS = Path(__file__).parent / "sims"
+COUNTER = f"{SIMS}/toys.py:ToyCounter-v0"
+TARGET = f"{SIMS}/toys.py:Target"
+NESTED = f"{SIMS}/toys.py:Nested"
+HOPPER = "HopperBulletEnv-v0"
+
+# A learner small enough that a run takes a second.
+TINY = {"hidden": 32, "batch_size": 32, "warmup": 100, "validate_episodes": 2, "workers": 1}
+
+
+def flags(**settings):
+    return [word for name, value in settings.items() for word in (f"--{name}", str(value))]
+
+
+def command(program, *words):
+    return [str(Path(sys.executable).with_name(program)), *map(str, words)]
+
+
+def run(program, *words, **options):
+    return subprocess.run(
+        command(program, *words), capture_output=True, text=True, timeout=200, **options
+    )
+
+
+def succeeds(program, *words, **options):
+    result = run(program, *words, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def fails(program, *words, **options):
+    """The message of a command that must fail cleanly."""
+    result = run(program, *words, **options)
+    assert result.returncode in (1, 2), result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    return result.stderr
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def all_gone(processes):
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return not any(map(alive, processes))
+
+
+@contextmanager
+def started(program, *words, **options):
+    """A command in its own process group, as a shell starts one."""
+    with subprocess.Popen(
+        command(program, *words),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        **options,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def serving(*env_ids, capacity=1, port=0, **options):
+    """An `envfarm serve` process, with its `address`."""
+    hosted = [word for env_id in env_ids for word in ("--env", env_id)]
+    settings = flags(capacity=capacity, port=port, **options)
+    with started("envfarm", "serve", *hosted, *settings) as process:
+        said = ""
+        for line in process.stdout:
+            said += line
+            if match := re.search(r"^Serving .* on (\S+),", line):
+                process.address = match[1]
+                yield process
+                return
+        raise AssertionError(f"the farm did not start: {said}")
+
+
+def curves(run):
+    """A run's scalars as TensorBoard reads them: for each tag, (step, value) pairs."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(Path(run) / "tensorboard"), {"scalars": 0}).Reload()
+    return {
+        tag: [(event.step, event.value) for event in events.Scalars(tag)]
+        for tag in events.Tags()["scalars"]
+    }
