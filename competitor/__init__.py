@@ -7,17 +7,19 @@ from competitor.errors import CompetitorError
 
 if TYPE_CHECKING:
     from competitor.policy.agent import Agent
+    from competitor.training.assembly import ensemble
     from competitor.training.choice import load
     from competitor.training.evaluation import evaluate
     from competitor.training.launch import train
     from competitor.training.run import Run
 
-__all__ = ["Agent", "CompetitorError", "Run", "evaluate", "load", "train"]
+__all__ = ["Agent", "CompetitorError", "Run", "ensemble", "evaluate", "load", "train"]
 
 # Imported on first use, so that `--help` is quick and only training pays for torch.
 _LATE = {
     "Agent": "competitor.policy.agent",
     "Run": "competitor.training.run",
+    "ensemble": "competitor.training.assembly",
     "evaluate": "competitor.training.evaluation",
     "load": "competitor.training.choice",
     "train": "competitor.training.launch",

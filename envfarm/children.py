@@ -65,7 +65,7 @@ def readable(sockets: list[socket.socket], seconds: float) -> list[socket.socket
 def start(module: str, **options: Any) -> tuple["subprocess.Popen[bytes]", Channel]:
     """Run `module`, which calls `adopt`, with our import path and one BLAS thread.
 
-    It gets a session of its own, so Ctrl-C at the terminal reaches only the parent.
+    It gets a process group of its own, so Ctrl-C at the terminal reaches only the parent.
     """
     path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     variables = {**os.environ, **dict.fromkeys(_ONE_THREAD, "1"), "PYTHONPATH": path}
@@ -78,7 +78,7 @@ def start(module: str, **options: Any) -> tuple["subprocess.Popen[bytes]", Chann
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
             env=variables,
-            start_new_session=True,
+            process_group=0,
             **options,
         ).result()
     return process, Channel(ours)

@@ -1,5 +1,6 @@
 """A private farm on this machine, which lives as long as the program that wants it."""
 
+import os
 import secrets
 import subprocess
 import threading
@@ -16,6 +17,8 @@ from envfarm.slot import START_SECONDS
 
 if TYPE_CHECKING:
     from envfarm.farmer import Farmer
+
+NICENESS = 5  # a learner on this machine keeps a whole core, and the simulators share the rest
 
 
 class EmbeddedFarm:
@@ -60,6 +63,7 @@ class EmbeddedFarm:
 
 
 def _serve(channel: children.Channel) -> None:
+    os.nice(NICENESS)
     env_id, args, capacity, step_timeout, key = wire.decode(channel.receive())
     with Farm([env_id], Pool(capacity, step_timeout), Address("127.0.0.1", 0), key) as farm:
         try:

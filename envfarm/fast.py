@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
+from gymnasium.utils import RecordConstructorArgs
 
 from envfarm import spaces
 from envfarm.actions import ActionScale
@@ -14,7 +15,7 @@ from envfarm.simulator import Simulator
 from envfarm.skip import Step, hold
 
 
-class FastEnv(gymnasium.Wrapper[np.ndarray, Any, Any, Any]):
+class FastEnv(gymnasium.Wrapper[np.ndarray, Any, Any, Any], RecordConstructorArgs):
     """See `fastenv`. Actions that are not a `Box` pass through as they are."""
 
     def __init__(self, env: Any, skip: int = 1, layout: Layout | None = None) -> None:
@@ -22,6 +23,7 @@ class FastEnv(gymnasium.Wrapper[np.ndarray, Any, Any, Any]):
             raise ValueError(f"The frame skip must be a whole number, 1 or more, not {skip!r}.")
         if not hasattr(env, "step"):
             raise TypeError(f"fastenv needs an env, but got {env!r}.")
+        RecordConstructorArgs.__init__(self, skip=skip, layout=layout)  # for `spec.make`
         super().__init__(env if isinstance(env, LeasedEnv | Simulator) else Simulator(env))
         self.skip = int(skip)
         if layout is None and isinstance(env, LeasedEnv):

@@ -2,6 +2,8 @@
 (arXiv 1802.09477) and TQC's pooled, truncated quantile targets (arXiv 2005.04269)."""
 
 import copy
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from competitor.agents import fused
+from competitor.agents.adam import Adam
 from competitor.agents.ddpg_settings import DDPGSettings
+from competitor.agents.graphs import Graphed
 from competitor.agents.stack import Stack
 from competitor.memory.batches import Batches
 from competitor.policy.network import Weights
@@ -32,36 +36,50 @@ class DDPG:
         ).to(device)
         self.slow_critics = copy.deepcopy(self.critics)
         self.slow_actor = copy.deepcopy(self.actor) if s.target_actor else self.actor
-        self.actor_optimiser = torch.optim.Adam(self.actor.parameters(), s.actor_lr, fused=True)
-        self.critic_optimiser = torch.optim.Adam(self.critics.parameters(), s.critic_lr, fused=True)
+        self._actor_optimiser = Adam(self.actor, s.actor_lr)
+        self._critic_optimiser = Adam(self.critics, s.critic_lr)
+        self._tensors = self._name_tensors()
         self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
+        self._graphs: dict[tuple[bool, int], Graphed] = {}
         self._widths = inputs, actions
         wants_kernel = s.fused and self.device.type == "cpu"
         self._obstacle = fused.obstacle(s) if wants_kernel else None
-        self._fused = wants_kernel and not self._obstacle
+        use_kernel = wants_kernel and not self._obstacle
+        self._kernel = fused.Kernel(s, self._tensors) if use_kernel else None
 
     @property
     def path(self) -> str:
         """How updates are computed, for the run to report."""
-        if self._fused:
+        if self._kernel:
             return "fused kernel on cpu"
+        if self.device.type == "cuda":
+            return "torch on cuda, replayed as a graph"
         return f"torch on {self.device}" + (f" ({self._obstacle})" if self._obstacle else "")
 
     def learn(self, batches: Batches, rng: np.random.Generator) -> dict[str, float]:
         """Make one update for each batch. Returns the last one's mean Q and critic loss."""
         self._check(batches)
         noise = rng.standard_normal(batches.action.shape, np.float32) * self.settings.target_noise
-        if self._fused:
-            optimisers = self.actor_optimiser, self.critic_optimiser
-            report = fused.learn(
-                self.settings, self._tensors(), optimisers, self.updates, (*batches, noise)
-            )
+        if self._kernel:
+            report = self._kernel.learn(self.updates, (*batches, noise))
             self.updates += len(noise)
             return {"Q": report[0], "critic_loss": report[1]}
-        tensors = [torch.from_numpy(array).to(self.device) for array in (*batches, noise)]
+        tensors = [torch.as_tensor(array, device=self.device) for array in (*batches, noise)]
         for batch in zip(*tensors, strict=True):
-            q, loss = self._update(*batch)
+            self.updates += 1
+            q, loss = self._runner(self.updates % self.settings.actor_delay == 0, batch)(*batch)
         return {"Q": q.item(), "critic_loss": loss.item()}
+
+    def _runner(
+        self, actor_too: bool, batch: Sequence[Tensor]
+    ) -> Callable[..., tuple[Tensor, ...]]:
+        update = partial(self._update, actor_too)
+        if self.device.type != "cuda":
+            return update
+        key = actor_too, len(batch[0])
+        if key not in self._graphs:
+            self._graphs[key] = Graphed(update, batch, self._tensors.values())
+        return self._graphs[key]
 
     def _check(self, batches: Batches) -> None:
         """The kernel reads raw memory, and torch would broadcast, so neither would complain."""
@@ -76,6 +94,7 @@ class DDPG:
 
     def _update(
         self,
+        actor_too: bool,
         observation: Tensor,
         action: Tensor,
         reward: Tensor,
@@ -84,7 +103,6 @@ class DDPG:
         noise: Tensor,
     ) -> tuple[Tensor, Tensor]:
         s = self.settings
-        self.updates += 1
 
         with torch.no_grad():
             next_action = (self.slow_actor(next_observation)[0].tanh() + noise).clamp(-1, 1)
@@ -96,17 +114,12 @@ class DDPG:
 
         q = self.critics(torch.cat([observation, action], 1))  # [critics, batch, quantiles]
         critic_loss = self._critic_loss(q, target)
-        self.critic_optimiser.zero_grad()
-        critic_loss.backward()
-        self.critic_optimiser.step()
+        self._critic_optimiser.minimise(critic_loss)
 
-        if self.updates % s.actor_delay == 0:
+        if actor_too:
             raw = self.actor(observation)[0]
             value = self.critics(torch.cat([observation, raw.tanh()], 1)).mean()
-            actor_loss = s.saturation_penalty * raw.square().mean() - value
-            self.actor_optimiser.zero_grad()
-            actor_loss.backward(inputs=list(self.actor.parameters()))
-            self.actor_optimiser.step()
+            self._actor_optimiser.minimise(s.saturation_penalty * raw.square().mean() - value)
 
         _follow(self.slow_critics, self.critics, s.tau)
         if s.target_actor:
@@ -135,32 +148,25 @@ class DDPG:
     def state(self) -> dict[str, np.ndarray]:
         """A copy of all that `restore` needs to carry on exactly, on any device."""
         state = {"updates": np.array(self.updates)}
-        for name, tensor in self._tensors().items():
+        for name, tensor in self._tensors.items():
             state[name] = tensor.detach().cpu().numpy().copy()
         return state
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.updates = int(state["updates"])
         with torch.no_grad():
-            for name, tensor in self._tensors().items():
+            for name, tensor in self._tensors.items():
                 tensor.copy_(torch.tensor(state[name]))
 
-    def _tensors(self) -> dict[str, Tensor]:
+    def _name_tensors(self) -> dict[str, Tensor]:
         tensors: dict[str, Tensor] = {}
         for role, stack, slow, optimiser in (
-            ("actor", self.actor, self.slow_actor, self.actor_optimiser),
-            ("critics", self.critics, self.slow_critics, self.critic_optimiser),
+            ("actor", self.actor, self.slow_actor, self._actor_optimiser),
+            ("critics", self.critics, self.slow_critics, self._critic_optimiser),
         ):
-            for name, parameter in stack.named_parameters():
-                tensors[f"{role}.{name}"] = parameter
-                if slow is not stack:
-                    tensors[f"{role}.{name}.slow"] = getattr(slow, name)
-                moments = optimiser.state[parameter]
-                if not moments:  # Adam makes these at its first step
-                    moments["step"] = torch.zeros((), device=self.device)
-                    moments["exp_avg"] = torch.zeros_like(parameter)
-                    moments["exp_avg_sq"] = torch.zeros_like(parameter)
-                tensors |= {f"{role}.{name}.{key}": value for key, value in moments.items()}
+            tensors |= {f"{role}.{name}": tensor for name, tensor in optimiser.tensors()}
+            if slow is not stack:
+                tensors |= {f"{role}.{name}.slow": p for name, p in slow.named_parameters()}
         return tensors
 
 

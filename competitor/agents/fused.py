@@ -8,8 +8,8 @@ from ctypes import c_double, c_int64, c_void_p
 
 import numpy as np
 from torch import Tensor
-from torch.optim import Optimizer
 
+from competitor.agents import adam
 from competitor.agents.ddpg_settings import DDPGSettings
 from competitor.policy.network import LAYER_NORM_EPSILON
 
@@ -69,41 +69,39 @@ def obstacle(settings: DDPGSettings) -> str | None:
     return None
 
 
-def learn(
-    settings: DDPGSettings,
-    tensors: dict[str, Tensor],
-    optimisers: tuple[Optimizer, Optimizer],
-    done: int,
-    arrays: Sequence[np.ndarray],
-) -> tuple[float, float]:
-    """Make one update for each batch, without the GIL. Returns the last mean Q and critic loss.
+class Kernel:
+    """`tensors` are named as in `DDPG.state`, and must stay where they are in memory."""
 
-    `tensors` are named as in `DDPG.state`, and `optimisers` are the actor's and the critics'.
-    `arrays` are the fields of a `Batches` and then the target noise, with their shapes checked.
-    """
-    library = _library()
-    assert library is not None
-    arrays = [np.require(array, np.float32, ["C", "A"]) for array in arrays]
-    count, batch, _ = arrays[0].shape
-    learner = _Learner(
-        _describe("actor", settings.layers + 1, tensors, optimisers[0]),
-        _describe("critics", settings.layers + 1, tensors, optimisers[1]),
-        batch,
-        settings.dropped_quantiles,
-        settings.actor_delay,
-        settings.tau,
-        settings.saturation_penalty,
-        LAYER_NORM_EPSILON,
-    )
-    report = (c_double * 2)()
-    if not library.learn(learner, done, count, *(array.ctypes.data for array in arrays), report):
-        raise MemoryError("There is not enough memory for an update.")
-    return report[0], report[1]
+    def __init__(self, settings: DDPGSettings, tensors: dict[str, Tensor]) -> None:
+        s = settings
+        self._learner = _Learner(
+            _describe("actor", s.layers + 1, tensors, s.actor_lr),
+            _describe("critics", s.layers + 1, tensors, s.critic_lr),
+            s.batch_size,
+            s.dropped_quantiles,
+            s.actor_delay,
+            s.tau,
+            s.saturation_penalty,
+            LAYER_NORM_EPSILON,
+        )
+
+    def learn(self, done: int, arrays: Sequence[np.ndarray]) -> tuple[float, float]:
+        """Make one update for each batch, without the GIL. Returns the last mean Q and critic loss.
+
+        `arrays` are the fields of a `Batches` and then the target noise, with their shapes checked.
+        """
+        library = _library()
+        assert library is not None
+        arrays = [np.require(array, np.float32, ["C", "A"]) for array in arrays]
+        count, self._learner.batch, _ = arrays[0].shape
+        report = (c_double * 2)()
+        if not library.learn(self._learner, done, count, *(a.ctypes.data for a in arrays), report):
+            raise MemoryError("There is not enough memory for an update.")
+        return report[0], report[1]
 
 
-def _describe(role: str, depth: int, tensors: dict[str, Tensor], optimiser: Optimizer) -> _Stack:
-    (adam,) = optimiser.param_groups
-    stack = _Stack(len(tensors[f"{role}.weight0"]), depth, adam["lr"], *adam["betas"], adam["eps"])
+def _describe(role: str, depth: int, tensors: dict[str, Tensor], rate: float) -> _Stack:
+    stack = _Stack(len(tensors[f"{role}.weight0"]), depth, rate, *adam.BETAS, adam.EPSILON)
     for i in range(depth):
         parameters = []
         for kind in ("weight", "bias", "gain", "shift"):

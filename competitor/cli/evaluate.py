@@ -4,25 +4,21 @@ import json
 import statistics
 from argparse import ArgumentParser, Namespace
 
-from competitor.cli.options import add_agent, add_farm
-from envfarm.commandline import between
-from envfarm.limits import MAX_CAPACITY
+from competitor.cli.options import add_agent, add_simulators, keywords
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_agent(parser)
     add = parser.add_argument
     add("--episodes", default=10, metavar="N", help="(default: %(default)s)")
-    add_farm(parser)
-    add("--workers", type=between(int, 1, MAX_CAPACITY), metavar="N", help="most simulators to use")
+    add_simulators(parser)
     add("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: Namespace) -> None:
     from competitor.training.evaluation import evaluate
 
-    options = {k: v for k, v in vars(arguments).items() if k not in ("run", "json")}
-    score = evaluate(env_args=dict(options.pop("env_arg")), **options)
+    score = evaluate(**keywords(arguments))
     if arguments.json:
         print(json.dumps(score))
         return

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
-from competitor.cli import evaluate, play, status, train
+from competitor.cli import ensemble, evaluate, play, status, train
 from competitor.errors import CompetitorError
 from envfarm.commandline import Parser
 from envfarm.errors import EnvfarmError
 
-COMMANDS = {"train": train, "status": status, "evaluate": evaluate, "play": play}
+COMMANDS = {
+    "train": train,
+    "status": status,
+    "evaluate": evaluate,
+    "play": play,
+    "ensemble": ensemble,
+}
 
 
 def main(words: Sequence[str] | None = None) -> int:

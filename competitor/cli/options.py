@@ -1,8 +1,19 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from envfarm.commandline import add_key_file, between, pair
+from envfarm.limits import MAX_CAPACITY
+
+
+def keywords(arguments: Namespace) -> dict[str, Any]:
+    """The options, as the function behind a command takes them."""
+    options = {
+        name: value for name, value in vars(arguments).items() if name not in ("run", "json")
+    }
+    options["env_args"] = dict(options.pop("env_arg"))
+    return options
 
 
 def add_env_args(parser: ArgumentParser) -> None:
@@ -17,6 +28,11 @@ def add_env_args(parser: ArgumentParser) -> None:
     )
 
 
+def add_env(parser: ArgumentParser) -> None:
+    parser.add_argument("--env", metavar="ID", help="the env to play (default: as in training)")
+    add_env_args(parser)
+
+
 def add_farm(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--farm",
@@ -25,6 +41,13 @@ def add_farm(parser: ArgumentParser) -> None:
         help="where to lease simulators; may be repeated (default: embedded, on this machine)",
     )
     add_key_file(parser)
+
+
+def add_simulators(parser: ArgumentParser) -> None:
+    add_farm(parser)
+    parser.add_argument(
+        "--workers", type=between(int, 1, MAX_CAPACITY), metavar="N", help="most simulators to use"
+    )
 
 
 def add_agent(parser: ArgumentParser) -> None:
@@ -36,8 +59,7 @@ def add_agent(parser: ArgumentParser) -> None:
         metavar="best|latest|ensemble|STEP",
         help="which of a run's agents (default: best, or latest before any validation)",
     )
-    add("--env", metavar="ID", help="the env to play (default: the one it was trained on)")
-    add_env_args(parser)
+    add_env(parser)
     add(
         "--seed",
         type=between(int, 0, 2**62),

@@ -4,7 +4,7 @@ import dataclasses
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
-from competitor.cli.options import add_env_args, add_farm
+from competitor.cli.options import add_env_args, add_farm, keywords
 from competitor.settings import flag
 from competitor.training.settings import GROUPS
 
@@ -33,6 +33,4 @@ def add_options(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from competitor.training.launch import train
 
-    options = vars(arguments).copy()
-    del options["run"]
-    train(env_args=dict(options.pop("env_arg")), **options)
+    train(**keywords(arguments))

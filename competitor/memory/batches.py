@@ -1,15 +1,25 @@
 """What a memory hands to a learner."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
-class Batches(NamedTuple):
-    """U batches of B transitions, one batch for each update. All are C-ordered float32."""
+class Draw(NamedTuple):
+    """U batches of B transitions, by their places in a memory's columns."""
 
-    observation: np.ndarray  # [U, B, window * features]
-    action: np.ndarray  # [U, B, actions], in [-1, 1]
-    reward: np.ndarray  # [U, B], the discounted sum over the k <= n steps taken
-    next_observation: np.ndarray  # [U, B, window * features], k steps on
-    discount: np.ndarray  # [U, B], discount ** k, or 0 where the episode terminated
+    window: np.ndarray  # [U, B, window], places of frames, oldest first
+    action: np.ndarray  # [U, B], places of actions
+    reward: np.ndarray  # [U, B], as in `Batches`
+    next_window: np.ndarray  # [U, B, window]
+    discount: np.ndarray  # [U, B], as in `Batches`
+
+
+class Batches(NamedTuple):
+    """U batches of B transitions, one for each update: float32 arrays, or tensors on a GPU."""
+
+    observation: Any  # [U, B, window * features]
+    action: Any  # [U, B, actions], in [-1, 1]
+    reward: Any  # [U, B], the discounted sum over the k <= n steps taken
+    next_observation: Any  # [U, B, window * features], k steps on
+    discount: Any  # [U, B], discount ** k, or 0 where the episode terminated

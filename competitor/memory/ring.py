@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from competitor.errors import SettingsError
-from competitor.memory.batches import Batches
+from competitor.memory.batches import Batches, Draw
+from competitor.policy.normaliser import Normaliser
 
 START = -1  # in `previous`, for an episode's first frame
 _MOST_DRAWS = 1000
@@ -96,17 +97,18 @@ class Ring:
             held = numbers >= self.oldest
             self._write(numbers[held], {name: column[held] for name, column in rows.items()})
 
-    def sample(
+    def draw(
         self,
         shape: tuple[int, int],
         window: int,
         n_step: int,
         discount: float,
         rng: np.random.Generator,
-    ) -> Batches:
-        """Uniformly drawn transitions, as stored: not yet normalised."""
+        recency: float = 0,
+    ) -> Draw:
+        """A row's chance goes with its place, from oldest to newest, to the power `recency`."""
         column = self._columns
-        first = self._draw(shape[0] * shape[1], window, rng)
+        first = self._usable_rows(shape[0] * shape[1], window, recency, rng)
         last = first
         reward = np.zeros(len(first), np.float32)
         weight = np.ones(len(first), np.float32)
@@ -117,23 +119,35 @@ class Ring:
             reward += np.where(goes_on, weight * column["reward"][last % self.capacity], 0)
             weight[goes_on] *= discount
         weight[column["terminal"][last % self.capacity]] = 0
-        action = self._take("action", self._next[first % self.capacity])
-        return Batches(
-            self._take("frame", self._windows(first, window)).reshape(*shape, -1),
-            action.reshape(*shape, -1),
+        return Draw(
+            self._windows(first, window).reshape(*shape, -1) % self.capacity,
+            self._next[first % self.capacity].reshape(shape) % self.capacity,
             reward.reshape(shape),
-            self._take("frame", self._windows(last, window)).reshape(*shape, -1),
+            self._windows(last, window).reshape(*shape, -1) % self.capacity,
             weight.reshape(shape),
         )
 
-    def _take(self, name: str, rows: np.ndarray) -> np.ndarray:
-        return self._columns[name].take(rows % self.capacity, axis=0)
+    def gather(self, draw: Draw, normaliser: Normaliser | None = None) -> Batches:
+        """Read what was drawn, before anything more is written."""
 
-    def _draw(self, count: int, window: int, rng: np.random.Generator) -> np.ndarray:
+        def windows(places: np.ndarray) -> np.ndarray:
+            frames = self._columns["frame"].take(places, axis=0)
+            return (normaliser(frames) if normaliser else frames).reshape(*places.shape[:2], -1)
+
+        action = self._columns["action"].take(draw.action, axis=0)
+        return Batches(
+            windows(draw.window), action, draw.reward, windows(draw.next_window), draw.discount
+        )
+
+    def _usable_rows(
+        self, count: int, window: int, recency: float, rng: np.random.Generator
+    ) -> np.ndarray:
         """Rows that a step follows, and whose window has not been overwritten."""
         found = np.empty(0, np.int64)
         for _ in range(_MOST_DRAWS):
-            rows = rng.integers(self.oldest, self.written, count + count // 4 + 8)
+            places = rng.random(count + count // 4 + 8) ** (1 / (1 + recency))
+            rows = self.oldest + (places * (self.written - self.oldest)).astype(np.int64)
+            np.minimum(rows, self.written - 1, out=rows)  # the power may round up to one
             usable = self._next[rows % self.capacity] > 0
             usable &= self._windows(rows, window)[:, 0] >= self.oldest
             found = np.concatenate([found, rows[usable]])
@@ -145,7 +159,7 @@ class Ring:
         """[rows, length], oldest first. Each stops at its episode's start, or at a lost row."""
         windows = [rows]
         for _ in range(length - 1):
-            previous = self._take("previous", rows)
+            previous = self._columns["previous"][rows % self.capacity]
             rows = np.where((previous == START) | (rows < self.oldest), rows, previous)
             windows.append(rows)
         return np.stack(windows[::-1], axis=1)

@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from competitor.policy.network import Network, Weights
+from competitor.policy.network import Networks, Weights
 from competitor.policy.normaliser import Normaliser
+
+# mean: the critics' scores as they are. normalised: each critic's are first brought to the same
+# spread, so that none outvotes the rest. blend: normalised, with blends as further candidates.
+VOTES = ("mean", "normalised", "blend")
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A snapshot. It keeps its own statistics, so it acts as it did when it was taken."""
+    """An actor and its critic, with their own statistics: they act as they did when copied."""
 
     normaliser: Normaliser
     actor: Weights
-    critic: Weights = field(default_factory=dict)  # in the env's own reward units
+    critic: Weights = field(default_factory=dict)  # in the env's reward units; without, no vote
     step: int = 0
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -31,9 +35,9 @@ class Member:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], step: int) -> "Member":
         return cls(
-            Normaliser(**_under("normaliser", arrays)),
-            _under("actor", arrays),
-            _under("critic", arrays),
+            Normaliser(**under("normaliser", arrays)),
+            under("actor", arrays),
+            under("critic", arrays),
             step,
         )
 
@@ -41,8 +45,12 @@ class Member:
 class Ensemble:
     """Every actor proposes, every critic scores every proposal, and the best mean score acts."""
 
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[Member], vote: str = "mean") -> None:
+        if vote not in VOTES:
+            raise ValueError(f"this release has no vote {vote!r}; upgrade competitor")
         self.members = tuple(members)
+        self.vote = vote
+        self._voters = np.flatnonzero([bool(member.critic) for member in self.members])
 
     @property
     def actors(self) -> int:
@@ -51,20 +59,26 @@ class Ensemble:
     @property
     def critics(self) -> int:
         """How many vote. A lone proposal needs no vote."""
-        return self.actors if self.actors > 1 else 0
+        return len(self._voters) if self.actors > 1 else 0
 
     def __call__(self, window: np.ndarray) -> np.ndarray:
         """[window, features] to an action in [-1, 1]."""
-        count = self.actors
-        seen = self._normaliser(window).reshape(count, 1, -1)  # as each member sees it
+        seen = self._normaliser(window).reshape(self.actors, 1, -1)  # as each member sees it
         proposals = np.tanh(self._actors(seen))[:, 0]
-        if count == 1:
+        if self.actors == 1:
             return proposals[0]
+        if self.vote == "blend":  # the average of all, and each proposal moved halfway to it
+            middle = proposals.mean(0, keepdims=True)
+            proposals = np.concatenate([proposals, (proposals + middle) / 2, middle])
         inputs = seen.shape[-1]
-        pairs = np.empty((count, count, inputs + proposals.shape[1]), np.float32)
-        pairs[..., :inputs] = seen
+        count, actions = proposals.shape
+        pairs = np.empty((self.critics, count, inputs + actions), np.float32)
+        pairs[..., :inputs] = seen[self._voters]
         pairs[..., inputs:] = proposals
         scores = self._critics(pairs)[..., 0]  # [critics, proposals]
+        if self.vote != "mean":
+            scores -= scores[:, :1]
+            scores /= scores.max(1, keepdims=True) - scores.min(1, keepdims=True) + 1e-12
         return proposals[scores.sum(0).argmax()]
 
     @cached_property
@@ -73,12 +87,12 @@ class Ensemble:
         return Normaliser(*(np.stack(column)[:, None] for column in columns))
 
     @cached_property
-    def _actors(self) -> Network:
-        return _stacked([member.actor for member in self.members])
+    def _actors(self) -> Networks:
+        return Networks([member.actor for member in self.members])
 
     @cached_property
-    def _critics(self) -> Network:
-        return _stacked([member.critic for member in self.members])
+    def _critics(self) -> Networks:
+        return Networks([self.members[i].critic for i in self._voters])
 
     def to_data(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Plain values, and arrays by name."""
@@ -87,18 +101,16 @@ class Ensemble:
             for i, member in enumerate(self.members)
             for name, array in member.arrays().items()
         }
-        return {"steps": [member.step for member in self.members]}, arrays
+        return {"steps": [member.step for member in self.members], "vote": self.vote}, arrays
 
     @classmethod
     def from_data(cls, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Ensemble":
         steps = enumerate(data["steps"])
-        return cls([Member.from_arrays(_under(str(i), arrays), step) for i, step in steps])
+        members = [Member.from_arrays(under(str(i), arrays), step) for i, step in steps]
+        return cls(members, data["vote"])
 
 
-def _stacked(networks: list[Weights]) -> Network:
-    return Network({name: np.concatenate([n[name] for n in networks]) for name in networks[0]})
-
-
-def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Those named `prefix.rest`, by the rest."""
     split = ((name.partition("."), array) for name, array in arrays.items())
     return {rest: array for (first, _, rest), array in split if first == prefix}

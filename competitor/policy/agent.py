@@ -39,7 +39,8 @@ class Agent(Controller):
         steps = [member.step for member in self.policy.members]
         text = f"the actor of step {steps[0]}"
         if len(steps) > 1:
-            text = f"an ensemble of {len(steps)} from steps {min(steps)} to {max(steps)}"
+            text = f"an ensemble of {len(steps)} from step {min(steps)}"
+            text += f" to {max(steps)}" if max(steps) > min(steps) else ""
         return text if self.score is None else f"{text}, validated at {self.score:.1f}"
 
     def play(

@@ -2,25 +2,16 @@
 
 import os
 import statistics
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from competitor.errors import CompetitorError
 from competitor.settings import number
-from competitor.tasks.fit import check_fit
+from competitor.training.arena import MAX_EPISODES, open_arena
 from competitor.training.choice import choose
-from competitor.training.crew import Crew
-from competitor.training.leases import Leases
 from competitor.training.rollout import FELL
-from competitor.training.trial import Trial
-from envfarm import limits
 from envfarm.address import Farms
 from envfarm.keys import KeyFile
-
-PATIENCE_SECONDS = 10.0  # with no simulator at all
-MAX_EPISODES = 1_000_000
 
 
 def evaluate(
@@ -42,23 +33,16 @@ def evaluate(
     """
     episodes = number("--episodes", episodes, int, 1, MAX_EPISODES)
     seed = number("--seed", seed, int, 0, 2**62)
-    agent, label, task, home, step_timeout = choose(source, pick, env, env_args)
+    choice = choose(source, pick, env, env_args)
+    agent = choice.agent
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
-    trial = Trial(agent.policy, range(seed, seed + episodes))
-    workers = workers or (None if farm else min(limits.cores(), episodes))
-    with Leases(task, farm, key_file, workers, home, step_timeout) as leases:
-        envs = leases.take(episodes)
-        for leased in envs:
-            check_fit(pipeline, leased.example_observation, leased.action_space)
-        with Crew(envs, len(envs), leases.acquire, pipeline, task.frame_limit) as crew:
-            play_out(trial, crew)
+    with open_arena(choice, pipeline, episodes, farm, key_file, workers) as arena:
+        trial = arena.play(agent.policy, range(seed, seed + episodes))
     ends = trial.episodes
-    if not ends:
-        raise CompetitorError(f"Every episode ended in a fault. The last: {trial.faults[-1]}")
     returns = [end.real_return for end in ends.values()]
     return {
-        "agent": label,
-        "env": task.id,
+        "agent": choice.label,
+        "env": choice.task.id,
         "mean": trial.mean,
         "std": statistics.pstdev(returns),
         "returns": returns,
@@ -69,17 +53,3 @@ def evaluate(
         "actors": agent.policy.actors,
         "critics": agent.policy.critics,
     }
-
-
-def play_out(trial: Trial, crew: Crew) -> None:
-    served = time.monotonic()
-    while not trial.over:
-        for lane in crew.free:
-            if job := trial.next_job():
-                crew.submit(lane, job)
-        for done in crew.finished(0.1):
-            trial.record(done)
-        if not (trouble := crew.trouble):
-            served = time.monotonic()
-        elif time.monotonic() - served > PATIENCE_SECONDS:
-            raise CompetitorError(f"No simulator is left to play on. {trouble}")

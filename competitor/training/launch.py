@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from competitor.errors import RunError, SettingsError
+from competitor.errors import CompetitorError, RunError, SettingsError
 from competitor.policy.agent import Task
 from competitor.settings import read_config
 from competitor.tasks.fit import check_fit, pipeline_for
@@ -93,8 +93,10 @@ def train(
         held.enter_context(crew)
         try:
             trainer = Trainer(run, crew, quiet)
-        except SettingsError:
-            if not old:  # nothing was learnt, and the same --out should work with better settings
+        except CompetitorError:
+            if old:
+                Run.write(path, old.task, old.pipeline, old.config, old.farm, old.home)
+            else:  # nothing was learnt, and the same --out should work with better settings
                 (path / "run.json").unlink()
             raise
         try:

@@ -1,4 +1,4 @@
-"""Learning: feeds the learner from memory, and takes snapshots of it."""
+"""Learning: feeds the learner's heads from one memory, and takes snapshots of them."""
 
 import math
 from typing import Any
@@ -8,12 +8,15 @@ import torch
 
 from competitor.agents.ddpg import DDPG
 from competitor.errors import Diverged, SettingsError
+from competitor.memory.mirror import Mirror
 from competitor.memory.ring import Ring
-from competitor.policy.ace import Ensemble, Member
-from competitor.policy.network import depth
+from competitor.policy.ace import Ensemble, Member, under
+from competitor.policy.network import Weights, depth
 from competitor.policy.pipeline import Pipeline
 from competitor.training.scales import Scales
 from competitor.training.settings import Config
+
+MOST_AVERAGED = 0.05  # of the updates so far, since early on the actor changes fast
 
 
 def check_device(device: str) -> None:
@@ -31,44 +34,79 @@ class Learning:
         s, features, actions = config.run, pipeline.layout.size, pipeline.scale.size
         torch.set_num_threads(s.threads)
         self.memory = Ring(s.memory_size, features, actions)
-        self.scales = Scales(features, s.normaliser_steps, s.warmup)
-        self.learner = DDPG(config.learner, features * pipeline.window, actions, s.seed, s.device)
+        self.scales = Scales(features, config)
         self.values: dict[str, float] = {}  # the last update's, for the curves
+        self._mirror = Mirror(self.memory, s.device) if s.device != "cpu" else None
+        seeds = np.random.SeedSequence(s.seed).generate_state(s.heads).tolist()
+        self._heads = [
+            DDPG(config.learner, features * pipeline.window, actions, seed, s.device)
+            for seed in seeds
+        ]
+        self._averages = [head.actor_weights() for head in self._heads]
+        self._config = config
         self._window = pipeline.window
         self._rng = rng
 
     @property
     def updates(self) -> int:
-        return self.learner.updates
+        return self._heads[0].updates
+
+    @property
+    def path(self) -> str:
+        return self._heads[0].path
 
     def learn(self, updates: int) -> None:
-        s = self.learner.settings
-        shape = updates, s.batch_size
-        batches = self.memory.sample(shape, self._window, s.n_step, s.discount, self._rng)
-        values = self.learner.learn(self.scales(batches), self._rng)
-        if not all(map(math.isfinite, values.values())):
-            raise self._diverged()
-        self.values = values | {"Q": values["Q"] * self.scales.reward_unit}
+        """Update each head that many times, each on batches of its own."""
+        run, s, scales = self._config.run, self._config.learner, self.scales
+        for head, average in zip(self._heads, self._averages, strict=True):
+            shape = updates, s.batch_size
+            draw = self.memory.draw(
+                shape, self._window, s.n_step, s.discount, self._rng, run.recency
+            )
+            draw = draw._replace(reward=scales.rewards(draw.reward, draw.discount))
+            batches = (self._mirror or self.memory).gather(draw, scales.normaliser)
+            values = head.learn(batches, self._rng)
+            if not all(map(math.isfinite, values.values())):
+                raise self._diverged()
+            share = updates / max(min(run.averaging, head.updates * MOST_AVERAGED), updates)
+            for name, newest in head.actor_weights().items():
+                average[name] = (1 - share) * average[name] + share * newest
+        self.values = values | {"Q": scales.value_offset + scales.reward_unit * values["Q"]}
 
-    def actor(self) -> Ensemble:
-        """The newest actor alone, which is all that collection needs."""
-        return Ensemble(
-            [Member(self.scales.normaliser, self._finite(self.learner.actor_weights()))]
-        )
+    def actor(self, head: int) -> Ensemble:
+        """A head's newest actor alone, which is all that collection needs."""
+        weights = self._finite(self._heads[head].actor_weights())
+        return Ensemble([Member(self.scales.normaliser, weights)])
 
-    def snapshot(self, step: int) -> Member:
-        critic = self.learner.critic_weights()
-        for name in ("weight", "bias"):  # back to the env's units, which all members share
-            critic[f"{name}{depth(critic) - 1}"] *= self.scales.reward_unit
-        actor = self.learner.actor_weights()
-        return Member(self.scales.normaliser, self._finite(actor), self._finite(critic), step)
+    def snapshot(self, step: int) -> Ensemble:
+        """Each head's averaged actor, and its critic."""
+        members = [
+            Member(self.scales.normaliser, self._finite(dict(actor)), self._critic(head), step)
+            for head, actor in zip(self._heads, self._averages, strict=True)
+        ]
+        return Ensemble(members, self._config.run.vote)
+
+    def _critic(self, head: DDPG) -> Weights:
+        """In the env's own reward units, which all members share."""
+        critic = head.critic_weights()
+        last = depth(critic) - 1
+        critic[f"weight{last}"] *= self.scales.reward_unit
+        critic[f"bias{last}"] *= self.scales.reward_unit
+        critic[f"bias{last}"] += self.scales.value_offset
+        return self._finite(critic)
 
     def state(self) -> dict[str, np.ndarray]:
-        return self._finite(self.learner.state() | self.scales.state())
+        state = self.scales.state()
+        for i, (head, average) in enumerate(zip(self._heads, self._averages, strict=True)):
+            state |= {f"head{i}.{name}": array for name, array in head.state().items()}
+            state |= {f"average{i}.{name}": array for name, array in average.items()}
+        return self._finite(state)
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.learner.restore(state)
         self.scales.restore(state)
+        for i, head in enumerate(self._heads):
+            head.restore(under(f"head{i}", state))
+            self._averages[i] = under(f"average{i}", state)
 
     def _finite(self, arrays: dict[str, Any]) -> dict[str, np.ndarray]:
         if not all(np.isfinite(array).all() for array in arrays.values()):

@@ -8,7 +8,7 @@ import numpy as np
 
 from competitor import storage
 from competitor.errors import CompetitorError, Diverged
-from competitor.policy.ace import Ensemble, Member
+from competitor.policy.ace import Ensemble
 from competitor.policy.agent import Agent
 from competitor.training.checkpoints import Checkpoints
 from competitor.training.collection import CHUNK_STEPS, Collection
@@ -39,9 +39,7 @@ class Trainer:
         self._rng = np.random.default_rng(s.seed)
         self._pace = Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else s.run_ahead)
         self._learning = learning = Learning(run.config, run.pipeline, self._rng)
-        self._collection = Collection(
-            s, learning.memory, learning.scales, learning.actor, self._rng
-        )
+        self._collection = Collection(s, learning, self._rng)
         self._validation = Validation(run, self._validated)
         self._checkpoints = Checkpoints(run, learning.memory)
         self._faults = self._fruitless_faults = 0
@@ -61,7 +59,7 @@ class Trainer:
         leased = sum(lane.env is not None for lane in self._crew.lanes)
         self.progress.say(
             f"Training {self._run.task.id} in {self._run.path} from step {self.steps}; "
-            f"simulators: {leased}; learner: {self._learning.learner.path}."
+            f"simulators: {leased}; learner: {self._learning.path}."
         )
         with closing(self._metrics), closing(self.progress):
             self._save("running")
@@ -97,11 +95,13 @@ class Trainer:
         return max(allowed(self.steps) - self._learning.updates, 0)
 
     def _finished(self) -> bool:
-        target, validation = self._settings.target_reward, self._validation
-        best = validation.best_score
-        if target is not None and best is not None and best >= target:
-            return True
-        return validation.validated_at >= self._settings.steps and not self._updates_owed()
+        validation = self._validation
+        ended = validation.validated_at >= self._settings.steps and not self._updates_owed()
+        return ended or self._meets_target(validation.best_score)
+
+    def _meets_target(self, score: float | None) -> bool:
+        target = self._settings.target_reward
+        return target is not None and score is not None and score >= target
 
     def _assign(self) -> None:
         crew = self._crew
@@ -120,8 +120,10 @@ class Trainer:
         before = self.steps
         if done.job.steps is None:
             self._validation.record(done)
-        elif (real_return := self._collection.record(done)) is not None:
-            self._metrics.episode(self.steps, real_return)
+        elif ending := self._collection.record(done):
+            self._metrics.episode(self.steps, ending.real_return)
+            if ending.scout and self._meets_target(ending.real_return):
+                self._validation.follow_up(ending.scout)
         if self.steps > before:
             self._fruitless_faults = 0
         if fault := fault_of(done):
@@ -135,7 +137,7 @@ class Trainer:
                     "The run is saved; mend the simulator and resume it."
                 )
 
-    def _snapshot(self) -> Member:
+    def _snapshot(self) -> Ensemble:
         return self._learning.snapshot(self.steps)
 
     def _validated(self, step: int, actor: float | None, ensemble: float | None) -> None:
@@ -168,7 +170,7 @@ class Trainer:
             "seconds": round(time.monotonic() - self._started, 1),
             "recent_return": self._metrics.recent_return,
             "best_score": self._validation.best_score,
-            "learner": self._learning.learner.path,
+            "learner": self._learning.path,
         }
 
     def _save(self, state: str) -> None:
@@ -183,7 +185,7 @@ class Trainer:
             "rng": self._rng.bit_generator.state,
         }
         self._checkpoints.save(content, arrays)
-        Agent(run.pipeline, Ensemble([self._snapshot()]), run.task).save(run.agent_path("latest"))
+        Agent(run.pipeline, self._snapshot(), run.task).save(run.agent_path("latest"))
         self._saved = time.monotonic()
 
     def _restore(self, content: dict[str, Any], arrays: storage.Arrays) -> None:

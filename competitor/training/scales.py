@@ -1,9 +1,11 @@
 """Brings observations and rewards to about unit size, from statistics of the run's first steps."""
 
+import math
+
 import numpy as np
 
-from competitor.memory.batches import Batches
 from competitor.policy.normaliser import Normaliser
+from competitor.training.settings import Config
 
 REWARD_STEPS = 1000  # at least, where the warm-up is shorter
 
@@ -11,7 +13,7 @@ REWARD_STEPS = 1000  # at least, where the warm-up is shorter
 class Moments:
     """A running mean and variance (Chan, Golub and LeVeque), frozen once `limit` rows are in."""
 
-    def __init__(self, size: int, limit: int) -> None:
+    def __init__(self, size: int, limit: float) -> None:
         self._limit = limit
         self.sums = np.zeros((3, size))  # the count, the mean, and the summed squared deviations
 
@@ -37,30 +39,35 @@ class Moments:
 
 
 class Scales:
-    def __init__(self, features: int, observation_steps: int, warmup: int) -> None:
-        self._observations = Moments(features, observation_steps)
-        self._rewards = Moments(1, max(warmup, REWARD_STEPS))
+    """A critic's output `q` stands for the return `value_offset + reward_unit * q`."""
+
+    def __init__(self, features: int, config: Config) -> None:
+        s, discount = config.run, config.learner.discount
+        self._observations = Moments(features, s.normaliser_steps)
+        self._rewards = Moments(1, max(s.warmup, REWARD_STEPS))
+        self._all_rewards = Moments(1, math.inf)
+        self._horizon = 1 / (1 - discount) if s.centre_rewards and discount < 1 else 0
         self._derive()
 
+    @property
+    def value_offset(self) -> float:
+        """The return of the average reward for ever (reward centring, arXiv 2405.09999)."""
+        return float(self._all_rewards.mean[0]) * self._horizon
+
     def add(self, frames: np.ndarray, rewards: np.ndarray) -> None:
+        self._all_rewards.add(rewards[:, None])
         if self._observations.add(frames) | self._rewards.add(rewards[:, None]):
             self._derive()
 
-    def __call__(self, batches: Batches) -> Batches:
-        def normalised(windows: np.ndarray) -> np.ndarray:
-            frames = windows.reshape(-1, len(self.normaliser.mean))
-            return self.normaliser(frames).reshape(windows.shape)
-
-        return batches._replace(
-            observation=normalised(batches.observation),
-            next_observation=normalised(batches.next_observation),
-            reward=batches.reward / np.float32(self.reward_unit),
-        )
+    def rewards(self, reward: np.ndarray, discount: np.ndarray) -> np.ndarray:
+        """As critics learn them. A fall forfeits the whole offset, so the best policy stays so."""
+        return (reward - self.value_offset * (1 - discount)) / self.reward_unit
 
     def state(self) -> dict[str, np.ndarray]:
         return {
             "scales.observations": self._observations.sums,
             "scales.rewards": self._rewards.sums,
+            "scales.all_rewards": self._all_rewards.sums,
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:

@@ -13,6 +13,9 @@ from envfarm import limits
 # Each algorithm is a learner's settings with some defaults of its own.
 ALGORITHMS: dict[str, dict[str, Any]] = {"ddpg": {}, "classic-ddpg": CLASSIC}
 
+VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
+MOST_MEMBERS = 100
+
 
 @dataclass(frozen=True)
 class RunSettings(Settings):
@@ -50,11 +53,23 @@ class RunSettings(Settings):
     )
     reproducible: bool = setting(False, "same seed, settings and workers give the same weights")
     memory_size: int = setting(1_000_000, "frames that the replay memory holds", low=200)
+    recency: float = setting(
+        2.0, "how strongly replay favours new transitions; 0 is uniform", low=0, high=100
+    )
+    centre_rewards: bool = setting(True, "critics learn the difference from the average return")
 
     # Snapshots and validation
-    ace: int = setting(5, "most snapshots in the ensemble; 0 for none", low=0, high=100)
-    validate_interval: int = setting(
-        10_000, "steps between validations, each of a new snapshot", low=1, resumable=True
+    ace: int = setting(5, "most actors in the ensemble; 0 for none", low=0, high=MOST_MEMBERS)
+    vote: str = setting("mean", "how the ensemble's critics choose", choices=VOTES)
+    heads: int = setting(1, "actor-critic pairs that learn from the one memory", low=1, high=32)
+    averaging: int = setting(
+        500, "a snapshot's actor averages about this many updates; 0 for the newest", low=0
+    )
+    validate_interval: int | None = setting(
+        None,
+        "steps between validations (default: a tenth of --steps, from 2000 to 25000)",
+        low=1,
+        resumable=True,
     )
     validate_episodes: int = setting(5, "episodes in a validation; 0 for none", low=0, high=10_000)
     snapshot_interval: int | None = setting(
@@ -79,6 +94,10 @@ class RunSettings(Settings):
         high=limits.MAX_TIMEOUT,
         resumable=True,
     )
+
+    @property
+    def validation_steps(self) -> int:
+        return self.validate_interval or min(max(self.steps // 10, 2000), 25_000)
 
 
 GROUPS: tuple[type[Settings], ...] = (RunSettings, DDPGSettings)

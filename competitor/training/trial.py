@@ -11,6 +11,11 @@ from competitor.training.rollout import NOT_FINITE, Chunk, Start
 ATTEMPTS = 2  # at an episode whose simulator was lost
 
 
+def validation_seeds(episodes: int) -> range:
+    """Every validation plays the same episodes, so that scores compare."""
+    return range(1_000_000, 1_000_000 + episodes)
+
+
 def fault_of(done: Done) -> str:
     """What cut the job's episode short, if a fault did."""
     if not done.fault and done.chunks[-1].end == NOT_FINITE:

@@ -32,7 +32,8 @@ def hopper(tmp_path_factory):
 def test_help_loads_nothing_heavy(module, words):
     script = f"""
 import atexit, sys, {module} as cli
-atexit.register(lambda: print("loaded", {{"numpy", "torch", "gymnasium", "Pyro4"}} & set(sys.modules)))
+heavy = {{"numpy", "torch", "gymnasium", "Pyro4"}}
+atexit.register(lambda: print("loaded", heavy & set(sys.modules)))
 cli.main({words})
 """
     said = subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from competitor.memory.mirror import Mirror
 from competitor.memory.ring import Ring
+from competitor.policy.normaliser import Normaliser
 
 DISCOUNT = 0.5
 
@@ -27,6 +29,12 @@ def fill(ring, chunks):
         if not end:
             lanes[lane] = tail, last + steps
     return ends, order
+
+
+def sample(ring, shape, window, n_step, recency=0):
+    return ring.gather(
+        ring.draw(shape, window, n_step, DISCOUNT, np.random.default_rng(0), recency)
+    )
 
 
 def expected(frame, ends, window, n_step):
@@ -54,7 +62,7 @@ def test_samples_are_exactly_the_whole_transitions_held(chunks, capacity, window
     held = {int(frame) for frame in order[-capacity:]}
     starts = {frame for frame in held if frame + 1 in held}
     assert ring.transitions == len(starts)
-    batches = ring.sample((2, 500), window, n_step, DISCOUNT, np.random.default_rng(0))
+    batches = sample(ring, (2, 500), window, n_step)
     rows = zip(*(array.reshape(1000, *array.shape[2:]).tolist() for array in batches), strict=True)
     seen = set()
     for row in rows:
@@ -71,9 +79,7 @@ def test_a_restored_memory_samples_as_the_original_does(chunks, capacity):
     starts = range(0, ring.written, 7)  # old segments hold rows that have since been overwritten
     restored.restore(ring.written, [(i, roomy.rows(i, min(i + 7, ring.written))) for i in starts])
     assert restored.transitions == ring.transitions
-    ours, theirs = (
-        each.sample((1, 50), 2, 2, DISCOUNT, np.random.default_rng(0)) for each in (ring, restored)
-    )
+    ours, theirs = (sample(each, (1, 50), 2, 2) for each in (ring, restored))
     assert all(map(np.array_equal, ours, theirs))
 
 
@@ -81,13 +87,32 @@ def test_a_restored_memory_samples_as_the_original_does(chunks, capacity):
 def test_only_a_fall_stops_the_bootstrap(end, discount):
     ring = Ring(10, 1, 1)
     fill(ring, [(0, 1, end)])
-    batches = ring.sample((1, 1), 1, 3, DISCOUNT, np.random.default_rng(0))
+    batches = sample(ring, (1, 1), 1, 3)
     assert (batches.next_observation.item(), batches.discount.item()) == (1, discount)
 
 
 def test_transitions_are_drawn_evenly():
     ring = Ring(100, 1, 1)
     fill(ring, [(0, 1, "fell"), (0, 9, "cut")])
-    batches = ring.sample((1, 20_000), 1, 2, DISCOUNT, np.random.default_rng(0))
+    batches = sample(ring, (1, 20_000), 1, 2)
     _, counts = np.unique(batches.action, return_counts=True)
     assert counts == pytest.approx([2000] * 10, rel=0.1)
+
+
+def test_recency_weighs_a_transition_by_a_power_of_its_place():
+    ring = Ring(100, 1, 1)
+    fill(ring, [(0, 299, "cut")])
+    frames = sample(ring, (1, 20_000), 1, 1, recency=2).observation
+    shares = np.histogram(frames, [200, 225, 250, 275, 299])[0] / 20_000
+    assert shares == pytest.approx(np.diff(np.array([0, 25, 50, 75, 99]) ** 3) / 99**3, abs=0.01)
+
+
+@given(st.lists(chunks, min_size=1, max_size=3), st.integers(8, 40))
+def test_a_mirror_gathers_what_its_ring_does_as_that_fills_and_wraps(rounds, capacity):
+    ring = Ring(capacity, 1, 1)
+    mirror, normaliser = Mirror(ring, "cpu"), Normaliser(np.float32([100]), np.float32([0.02]))
+    for some in rounds:
+        fill(ring, some)
+        draw = ring.draw((2, 20), 2, 2, DISCOUNT, np.random.default_rng(0))
+        mirrored = (tensor.numpy() for tensor in mirror.gather(draw, normaliser))
+        assert all(map(np.array_equal, ring.gather(draw, normaliser), mirrored))

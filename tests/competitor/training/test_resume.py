@@ -102,7 +102,7 @@ def test_after_a_kill_the_timers_checkpoint_resumes_and_curves_do_not_overlap(tm
 
 def test_resuming_carries_everything_on(tmp_path):
     settings = TINY | {"warmup": 50, "noise": 0, "reproducible": True, "validate_interval": 50}
-    run = competitor.train(TARGET, tmp_path / "resumed", steps=100, **settings)
+    run = competitor.train(TARGET, tmp_path / "resumed", steps=100, averaging=0, **settings)
     competitor.train(resume=run, steps=200)
     status = run.status()
     assert [status[name] for name in ("steps", "memory", "episodes", "updates")] == [
@@ -116,7 +116,7 @@ def test_resuming_carries_everything_on(tmp_path):
     scalars = curves(run)
     assert [step for step, _ in scalars["train/train_reward"]] == list(range(10, 201, 10))
     assert [step for step, _ in scalars["validate/reward"]] == [50, 100, 150, 200]
-    assert stored(run.path)[1]["critics.weight0.step"] == 150
+    assert stored(run.path)[1]["head0.critics.weight0.step"] == 150
 
     # Without noise, and with no second warm-up, the next episode is the saved actor's own.
     [segment] = run.path.glob("checkpoint/memory-110-*")

@@ -9,6 +9,8 @@ from support import COUNTER, SIMS, TARGET, TINY, curves, flags, serving, succeed
 import competitor
 from competitor.errors import CompetitorError, Diverged, RunError
 from competitor.memory.ring import Ring
+from competitor.policy.ace import Ensemble
+from competitor.policy.network import Network
 from competitor.training.checkpoints import Checkpoints
 from envfarm import EnvfarmError, Farmer
 
@@ -86,7 +88,8 @@ def test_memory_holds_each_true_frame_and_bootstraps_unless_it_fell(
 ):
     settings = TINY | {"steps": 60, "workers": 2, "max_episode_length": limit}
     run = competitor.train(COUNTER, tmp_path / "run", env_args=args, **settings)
-    batches = checkpoint(run)[0].sample((1, 500), 1, 1, 0.5, np.random.default_rng(0))
+    memory = checkpoint(run)[0]
+    batches = memory.gather(memory.draw((1, 500), 1, 1, 0.5, np.random.default_rng(0)))
     steps = np.c_[batches.observation[0], batches.next_observation[0], batches.discount[0]]
     inner = [[n, n + 1, 0.5] for n in range(last - 1)]
     assert np.unique(steps, axis=0).tolist() == [*inner, [last - 1, last, discount]]
@@ -144,7 +147,9 @@ def test_a_reproducible_run_gives_the_same_weights_whatever_the_timing(tmp_path)
 
     quick, slow = weights("quick", 0, 1), weights("slow", 0.03, 1)  # slow: a chunk takes two calls
     assert all(np.array_equal(quick[name], slow[name]) for name in quick)
-    assert not np.array_equal(quick["actor.weight0"], weights("other", 0, 2)["actor.weight0"])
+    assert not np.array_equal(
+        quick["head0.actor.weight0"], weights("other", 0, 2)["head0.actor.weight0"]
+    )
 
 
 @pytest.mark.parametrize("env_id", ["untidy.py:Untidy", "untidy:Untidy-v0"])
@@ -176,3 +181,35 @@ def test_a_new_run_never_overwrites_anything(trained, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(RunError, match="not an empty folder"):
         competitor.train(TARGET, tmp_path)
+
+
+@pytest.mark.parametrize("fall_at", [None, 3])
+def test_a_snapshots_critic_gives_the_true_value_in_the_envs_units(tmp_path, fall_at):
+    settings = TINY | {"steps": 2500, "discount": 0.5, "reproducible": True}
+    run = competitor.train(COUNTER, tmp_path / "run", env_args={"fall_at": fall_at}, **settings)
+    [member] = competitor.load(run, pick="latest").policy.members
+    seen = np.c_[member.normaliser(np.float32([[0], [1], [2]])), np.zeros(3, np.float32)]
+    values = Network(member.critic)(seen[None]).ravel()
+    # Frame n pays n. Without a fall, the sum of (n + 1 + k) / 2^k is 2n + 4.
+    assert values == pytest.approx([2.75, 3.5, 3] if fall_at else [4, 6, 8], abs=0.25)
+
+
+def test_heads_learn_from_one_memory_and_vote_together(tmp_path):
+    settings = TINY | {"discount": 0.5, "reproducible": True, "validate_interval": 500}
+    run = competitor.train(
+        TARGET, tmp_path / "run", steps=1000, heads=3, ace=7, vote="blend", **settings
+    )
+    latest = competitor.load(competitor.train(resume=run, steps=1500), pick="latest").policy
+    assert (latest.actors, latest.critics, latest.vote) == (3, 3, "blend")
+    assert competitor.load(run, pick="ensemble").policy.actors == 6
+    goals = np.linspace(-0.8, 0.8, 9, dtype=np.float32).reshape(9, 1, 1)
+    answers = np.array([[Ensemble([head])(goal)[0] for goal in goals] for head in latest.members])
+    assert np.abs(answers - goals.ravel()).mean(1).max() < 0.15
+    assert len(np.unique(answers, axis=0)) == 3
+
+
+def test_a_run_stops_soon_after_its_target_without_waiting_for_the_interval(tmp_path):
+    settings = TINY | {"discount": 0.5, "reproducible": True, "validate_interval": 100_000}
+    run = competitor.train(TARGET, tmp_path / "run", steps=20_000, target_reward=-1, **settings)
+    assert run.status()["memory"] == run.status()["steps"] < 5000
+    assert competitor.evaluate(run, seed=1_000_000, episodes=2)["mean"] == run.agent().score >= -1
