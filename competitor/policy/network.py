@@ -14,30 +14,38 @@ def depth(weights: Weights) -> int:
 
 
 class Network:
-    """Hidden layers are linear, LayerNorm (if any), ReLU. The last layer is linear."""
+    """Hidden layers are linear, LayerNorm (if any), ReLU. The last layer is linear.
+
+    Passes over small arrays cost more here than the products do, so LayerNorm's mean, gain and
+    shift are folded into the weights: for g > 0, relu(g z + s) = g max(z, -s / g) + s.
+    """
 
     def __init__(self, weights: Weights) -> None:
         self._layers = []
+        gain = shift = None
         for i in range(depth(weights)):
-            weight, bias = weights[f"weight{i}"], weights[f"bias{i}"]
+            weight, bias = (weights[f"{name}{i}"].astype(float) for name in ("weight", "bias"))
+            if gain is not None:  # of the layer before
+                weight, bias = gain.swapaxes(1, 2) * weight, bias + shift @ weight
             gain, shift = weights.get(f"gain{i}"), weights.get(f"shift{i}")
-            if gain is not None:
-                # Centred weights give centred outputs, so LayerNorm's mean is paid for only once.
-                weight = weight - weight.mean(-1, keepdims=True)
-                bias = bias - bias.mean(-1, keepdims=True)
-            self._layers.append((weight, bias, gain, shift))
+            floor = np.zeros_like(bias)
+            if gain is not None and shift is not None:
+                sign = np.where(gain < 0, -1, 1)
+                weight, bias = (sign * (a - a.mean(-1, keepdims=True)) for a in (weight, bias))
+                gain = np.maximum(np.abs(gain), 1e-12) * bias.shape[-1] ** 0.5
+                floor = -shift / gain
+            weight, bias, floor = (array.astype(np.float32) for array in (weight, bias, floor))
+            self._layers.append((weight, bias, floor, gain is not None))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """[stack, rows, in] to [stack, rows, out]."""
-        for weight, bias, gain, shift in self._layers[:-1]:
+        for weight, bias, floor, layer_norm in self._layers[:-1]:
             x = x @ weight
             x += bias
-            if gain is not None:
-                variance = (x[..., None, :] @ x[..., None])[..., 0] / x.shape[-1]
-                x /= np.sqrt(variance + LAYER_NORM_EPSILON)
-                x *= gain
-                x += shift
-            np.maximum(x, 0, out=x)
+            if layer_norm:
+                squares = (x[..., None, :] @ x[..., None])[..., 0]
+                x /= np.sqrt(squares + LAYER_NORM_EPSILON * x.shape[-1])
+            np.maximum(x, floor, out=x)
         weight, bias, _, _ = self._layers[-1]
         return x @ weight + bias
 

@@ -205,3 +205,15 @@ def test_no_batches_at_all_are_refused(make):
 def test_dropping_every_quantile_is_refused():
     with pytest.raises(SettingsError, match="below 6"):
         DDPGSettings(critics=2, quantiles=3, dropped_quantiles=6)
+
+
+def test_arrays_match_torch_whatever_the_sign_of_layer_norms_gains(make):
+    learner = make(layers=2, layer_norm=True)
+    rng = np.random.default_rng(0)
+    state = learner.state()
+    for name in ("actor.gain0", "actor.gain1", "actor.shift0", "actor.shift1"):
+        state[name][:] = rng.choice([-2, -1e-6, 0, 0.5], state[name].shape)
+    learner.restore(state)
+    observation = random_batches(1).observation
+    raw = learner.actor(torch.from_numpy(observation[0])).detach()
+    np.testing.assert_allclose(Network(learner.actor_weights())(observation), raw, atol=1e-5)

@@ -1,0 +1,95 @@
+"""What the benchmarks share: a file of results that lets them resume, and timed runs."""
+
+import argparse
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import competitor
+from competitor import storage
+from envfarm.limits import cores
+
+WALKERS = ("Hopper", "Walker2D", "HalfCheetah", "Ant")
+UNSEEN_EPISODES = 20  # on seeds from 0, which training and validation never use
+
+
+def env_id(walker: str) -> str:
+    return f"{walker}BulletEnv-v0"
+
+
+def parser(doc: str, name: str) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=doc.partition("\n")[0])
+    options.add_argument(
+        "--out",
+        type=Path,
+        default=Path("runs/bench") / name,
+        help="what is measured here already is not measured again (default: %(default)s)",
+    )
+    return options
+
+
+class Results:
+    """Measurements by name, in `results.json`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "results.json"
+        self.values = json.loads(self._path.read_text()) if self._path.exists() else {}
+        if self.once("machine", _machine) != _machine():
+            sys.exit(f"{folder} was measured on another machine. Give another --out.")
+
+    def once(self, name: str, measure: Callable[..., Any], *arguments: Any) -> Any:
+        if name not in self.values:
+            self.put(name, measure(*arguments))
+            print(f"{name}: {json.dumps(self.values[name])[:200]}", flush=True)
+        return self.values[name]
+
+    def put(self, name: str, value: Any) -> None:
+        self.values[name] = value
+        storage.replace(self._path, json.dumps(self.values, indent=1).encode())
+
+
+def _machine() -> dict[str, Any]:
+    names = [platform.processor() or platform.machine()]
+    if os.path.exists("/proc/cpuinfo"):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        names += [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    return {"processor": names[-1], "cores": cores()}
+
+
+def train(*words: object) -> float:
+    """Run `competitor train`. Returns the seconds from its start to its exit."""
+    start = time.monotonic()
+    command = [sys.executable, "-m", "competitor", "train", *map(str, words)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic() - start
+
+
+def train_afresh(task: str, run: Path, *words: object) -> float:
+    shutil.rmtree(run, ignore_errors=True)  # an interrupted measurement starts again
+    return train(task, "--out", run, *words)
+
+
+def race(task: str, run: Path, score: float, most_steps: int, *words: object) -> dict[str, Any]:
+    """Train until a validation reaches `score`, and its agent does so on unseen episodes too.
+
+    An agent that fails there sends the run on to a better validation, and the clock runs on.
+    """
+    seconds = train_afresh(task, run, "--steps", most_steps, "--target-reward", score, *words)
+    attempts = []
+    while True:
+        status = competitor.Run(run).status()
+        unseen = competitor.evaluate(run, episodes=UNSEEN_EPISODES, seed=len(attempts) * 100)
+        best = status["best_score"]
+        attempts.append({"seconds": seconds, "validated": best, "unseen": unseen["mean"]})
+        reached = min(best, unseen["mean"]) >= score
+        if reached or status["steps"] >= most_steps:
+            counts = {name: status[name] for name in ("steps", "updates")}
+            return {"reached": reached, **attempts[-1], **counts, "attempts": attempts}
+        seconds += train("--resume", run, "--target-reward", best + 1e-6)
