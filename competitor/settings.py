@@ -88,7 +88,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     kind: Any = field.type
     if isinstance(kind, types.UnionType):  # always `something | None`
-        if value is None:
+        if value is None or (isinstance(value, str) and value.lower() == "none"):
             return None
         kind = typing.get_args(kind)[0]
     rules = field.metadata

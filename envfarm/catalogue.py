@@ -37,7 +37,8 @@ def make(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any]:
     _check_arguments(env_id, create, arguments)
     try:
         simulator = Simulator(create(**arguments), time_limit, render_mode, own_process=True)
-        if render_mode == "human":  # the client keeps the pace, so the env must not sleep as well
+        if render_mode == "human" and simulator.unwrapped is not simulator:
+            # The client keeps the pace, so the env must not sleep as well.
             simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
         return simulator, simulator.reset()[0]
     except EnvfarmError:

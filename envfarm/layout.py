@@ -1,7 +1,7 @@
 """Flattens a nested observation by a recorded layout. Self-contained: it needs NumPy alone."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ class Leaf:
     path: Path
     shape: tuple[int, ...]
     choices: tuple[tuple[int, int], ...] = ()  # the first value and the count, for each element
+    items: int | None = None  # marks a list of other leaves, with no features but a fixed length
 
     @property
     def size(self) -> int:
@@ -45,6 +46,12 @@ class Leaf:
                 value = value[key]
             except (KeyError, IndexError, TypeError):
                 raise LayoutError(f"The observation has no {name(self.path[:depth])}.") from None
+        if self.items is not None:
+            if (found := len(value) if isinstance(value, Sized) else 0) != self.items:
+                raise LayoutError(
+                    f"{name(self.path)} has {found} items, but the layout has {self.items}."
+                )
+            return np.empty(0, np.float32)
         try:
             numbers = np.asarray(value, np.float32).ravel()
         except (TypeError, ValueError):
@@ -95,7 +102,12 @@ class Layout:
     def from_data(cls, data: list[dict[str, Any]]) -> "Layout":
         return cls(
             [
-                Leaf(tuple(leaf["path"]), tuple(leaf["shape"]), tuple(map(tuple, leaf["choices"])))
+                Leaf(
+                    tuple(leaf["path"]),
+                    tuple(leaf["shape"]),
+                    tuple(map(tuple, leaf["choices"])),
+                    leaf["items"],
+                )
                 for leaf in data
             ]
         )
@@ -128,5 +140,6 @@ def _leaves(value: Any, path: Path) -> Iterator[Leaf]:
     if array.dtype.kind in "biuf":
         yield Leaf(path, array.shape)
     elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        for index, item in enumerate(value):
-            yield from _leaves(item, (*path, index))
+        inner = [leaf for i, item in enumerate(value) for leaf in _leaves(item, (*path, i))]
+        if inner:
+            yield from (Leaf(path, (0,), items=len(value)), *inner)

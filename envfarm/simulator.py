@@ -16,8 +16,9 @@ from envfarm.skip import Step
 class Simulator(gymnasium.Env[Any, Any]):
     """A tidy env's values pass through untouched.
 
-    `time_limit` cuts episodes after that many frames. With `own_process`, a seeded reset also
-    seeds the global generators of `random` and NumPy, which many simulators draw from.
+    `time_limit` cuts episodes after that many frames. With `own_process`, so does a limit that the
+    env only declares, and a seeded reset also seeds the global generators of `random` and NumPy,
+    which many simulators draw from.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Simulator(gymnasium.Env[Any, Any]):
         self.spec = spec if isinstance(spec, gymnasium.envs.registration.EnvSpec) else None
         self.time_limit = time_limit or getattr(spec, "max_episode_steps", None)
         self.on_frame: Callable[[], None] = lambda: None  # called before each reset and step
-        self._cut_at = time_limit
+        self._cut_at = self.time_limit if own_process else time_limit
         self._own_process = own_process
         self._frames = 0
 

@@ -1,6 +1,7 @@
 """What the benchmarks share: a file of results that lets them resume, and timed runs."""
 
 import argparse
+import hashlib
 import json
 import os
 import platform
@@ -41,8 +42,11 @@ class Results:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "results.json"
         self.values = json.loads(self._path.read_text()) if self._path.exists() else {}
-        if self.once("machine", _machine) != _machine():
-            sys.exit(f"{folder} was measured on another machine. Give another --out.")
+        if (
+            self.once("machine", _machine) != _machine()
+            or self.once("source", _source) != _source()
+        ):
+            sys.exit(f"{folder} was measured on another machine or release. Give another --out.")
 
     def once(self, name: str, measure: Callable[..., Any], *arguments: Any) -> Any:
         if name not in self.values:
@@ -61,6 +65,13 @@ def _machine() -> dict[str, Any]:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         names += [line.partition(": ")[2] for line in lines if line.startswith("model name")]
     return {"processor": names[-1], "cores": cores()}
+
+
+def _source() -> str:
+    root = Path(competitor.__file__).parents[1]
+    files = [f for name in ("competitor", "envfarm") for f in sorted((root / name).rglob("*"))]
+    source = b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".c"))
+    return hashlib.sha256(source).hexdigest()[:12]
 
 
 def train(*words: object) -> float:
@@ -85,8 +96,9 @@ def race(task: str, run: Path, score: float, most_steps: int, *words: object) ->
     attempts = []
     while True:
         status = competitor.Run(run).status()
-        unseen = competitor.evaluate(run, episodes=UNSEEN_EPISODES, seed=len(attempts) * 100)
         best = status["best_score"]
+        if not attempts or best > attempts[-1]["validated"]:  # no agent gets a second draw
+            unseen = competitor.evaluate(run, episodes=UNSEEN_EPISODES, seed=len(attempts) * 100)
         attempts.append({"seconds": seconds, "validated": best, "unseen": unseen["mean"]})
         reached = min(best, unseen["mean"]) >= score
         if reached or status["steps"] >= most_steps:

@@ -45,6 +45,8 @@ def build(library: str, algorithm: str, task: str, random_steps: int) -> Any:
         settings |= {"learning_rate": 7.3e-4, "buffer_size": 300_000, "tau": 0.02, "use_sde": True}
         settings |= {"train_freq": BLOCK, "gradient_steps": BLOCK}
         network["log_std_init"] = -3
+    if algorithm == "TQC" and task.startswith("Hopper"):
+        settings["top_quantiles_to_drop_per_net"] = 5
     if library == "sbx":
         import sbx as module
     else:
@@ -75,6 +77,9 @@ def race(library: str, algorithm: str, task: str, score: float, most_steps: int)
     model, env = build(library, algorithm, task, RANDOM_STEPS), make_env(task)
     seconds, curve = 0.0, []
     for due in range(10_000, most_steps + 1, 10_000):
+        if algorithm != "TD3" and task.startswith(("Hopper", "Walker2D")):
+            # For these the Zoo's rate falls to zero over a million steps.
+            model.lr_schedule = lambda _: 7.3e-4 * (1 - model.num_timesteps / 1e6)
         seconds += learn(model, due - model.num_timesteps)
         mean = float(evaluate_policy(model, env, 10, warn=False)[0])
         curve.append({"steps": model.num_timesteps, "seconds": seconds, "score": mean})

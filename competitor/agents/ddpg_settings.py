@@ -30,8 +30,8 @@ class DDPGSettings(Settings):
 
     # Optimisation
     batch_size: int = setting(128, "transitions in an update", low=1, high=65536)
-    actor_lr: float = setting(1e-3, "the actor's learning rate", low=0)
-    critic_lr: float = setting(1e-3, "the critics' learning rate", low=0)
+    actor_lr: float = setting(1e-3, "the actor's learning rate", low=0, resumable=True)
+    critic_lr: float = setting(1e-3, "the critics' learning rate", low=0, resumable=True)
     actor_delay: int = setting(2, "critic updates for each actor update", low=1)
     saturation_penalty: float = setting(
         0.02, "penalty on the actor's squared output before the tanh", low=0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-CLIP = 5.0  # standard deviations
+CLIP = 10.0  # standard deviations
 
 
 class Normaliser(NamedTuple):

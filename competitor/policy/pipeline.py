@@ -8,7 +8,7 @@ import numpy as np
 from competitor.policy.ace import Ensemble
 from competitor.policy.window import Window
 from envfarm.actions import ActionScale
-from envfarm.layout import Layout
+from envfarm.layout import Layout, LayoutError
 
 MAX_WINDOW = 64
 MAX_SKIP = 1000
@@ -66,4 +66,7 @@ class Controller:
 
     def decide(self, frame: np.ndarray) -> np.ndarray:
         """One decision, from a flat observation to an action in [-1, 1]."""
+        if not np.isfinite(frame).all():
+            names = np.array(self.pipeline.layout.names)[~np.isfinite(frame)]
+            raise LayoutError(f"The observation is NaN or infinite at {', '.join(names[:5])}.")
         return self.policy(self._window.push(frame))

@@ -25,7 +25,6 @@ class Arena:
         self._crew = crew
 
     def play(self, policy: Ensemble, seeds: Sequence[int]) -> Trial:
-        """The finished trial, with one whole episode at least."""
         crew, trial, served = self._crew, Trial(policy, seeds), time.monotonic()
         while not trial.over:
             for lane in crew.free:
@@ -37,8 +36,6 @@ class Arena:
                 served = time.monotonic()
             elif time.monotonic() - served > PATIENCE_SECONDS:
                 raise CompetitorError(f"No simulator is left to play on. {trouble}")
-        if not trial.episodes:
-            raise CompetitorError(f"Every episode ended in a fault. The last: {trial.faults[-1]}")
         return trial
 
 

@@ -1,5 +1,6 @@
 """Builds one agent from several runs and snapshots, and chooses its members by validation."""
 
+import math
 import os
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -89,8 +90,10 @@ def select(
 
     def rate(members: list[Member]) -> Rating:
         trial = arena.play(Ensemble(members, vote), validation_seeds(episodes))
-        returns = [end.real_return for end in trial.episodes.values()]
-        return Rating(statistics.fmean(returns), statistics.pstdev(returns) / len(returns) ** 0.5)
+        if trial.score is None:
+            say(f"Most episodes of the next ended in a fault. {trial.faults[-1]}")
+            return Rating(-math.inf, 0)
+        return Rating(trial.score, statistics.pstdev(trial.returns) / len(trial.returns) ** 0.5)
 
     ratings = {}
     for label, member in candidates:
@@ -98,6 +101,8 @@ def select(
         say(f"{ratings[member].mean:10.5g}  {label}")
     ranked = sorted(ratings, key=lambda member: -ratings[member].mean)
     best = ratings[ranked[0]]
+    if best.mean == -math.inf:
+        raise AgentError("Most episodes of every actor ended in a fault. Mend the simulator first.")
     members = [member for member in ranked if not ratings[member].trails(best, COLLAPSED)]
     if collapsed := len(ranked) - len(members):
         say(f"Left out {collapsed} that scored far below the best.")

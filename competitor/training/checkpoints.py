@@ -32,14 +32,21 @@ class Checkpoints:
             segments.append([start, stop])
         self._number += 1
         storage.write_arrays(self._folder / self._learner_name, "learner", {}, arrays)
-        manifest = {"number": self._number, "segments": segments, **content}
-        storage.write_json(self._run.path / "checkpoint.json", "checkpoint", manifest)
+        self._publish({"number": self._number, "segments": segments, **content})
         self._segments = segments
         named = {self._learner_name, *(_segment_name(*segment) for segment in segments)}
         for pattern in ("learner-*", "memory-*"):
             for file in self._folder.glob(pattern):
                 if file.name not in named:
                     file.unlink()
+
+    def mark(self, state: str) -> None:
+        """Record how the run ended, and keep the last checkpoint as it is."""
+        if manifest := self._run.manifest():
+            self._publish(manifest | {"state": state})
+
+    def _publish(self, manifest: dict[str, Any]) -> None:
+        storage.write_json(self._run.path / "checkpoint.json", "checkpoint", manifest)
 
     def load(self) -> tuple[dict[str, Any], storage.Arrays] | None:
         """Fill the memory, and return what `save` was given."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from competitor.errors import CompetitorError
 from competitor.settings import number
 from competitor.training.arena import MAX_EPISODES, open_arena
 from competitor.training.choice import choose
@@ -38,12 +39,13 @@ def evaluate(
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
     with open_arena(choice, pipeline, episodes, farm, key_file, workers) as arena:
         trial = arena.play(agent.policy, range(seed, seed + episodes))
-    ends = trial.episodes
-    returns = [end.real_return for end in ends.values()]
+    ends, returns = trial.episodes, trial.returns
+    if not ends:
+        raise CompetitorError(f"Every episode ended in a fault. The last: {trial.faults[-1]}")
     return {
         "agent": choice.label,
         "env": choice.task.id,
-        "mean": trial.mean,
+        "mean": statistics.fmean(returns),
         "std": statistics.pstdev(returns),
         "returns": returns,
         "lengths": [end.length for end in ends.values()],

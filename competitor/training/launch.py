@@ -60,8 +60,11 @@ def train(
         task, home, farm = old.task, old.home, farm or old.farm
         if (env or task.id) != task.id or (env_args and _storable(env_args) != task.args) or out:
             raise SettingsError("A resumed run keeps its env and folder. Give only --resume RUN.")
+        status = old.status()
+        if "steps" in values and old.config.run.is_met_by(status.get("best_score")):
+            values = {"target_reward": None} | values  # or it would stop before the first step
         chosen = old.config.resumed(values)
-        if chosen.run.steps < (done := old.status()["steps"]):
+        if chosen.run.steps < (done := status["steps"]):
             raise SettingsError(
                 f"{path} is already at step {done}. --steps is the total, so give more than that."
             )
@@ -111,7 +114,9 @@ def train(
                 f"Saved at step {trainer.steps}. Resume with:\n  {_resume_command(path, key_file)}"
             )
         else:
-            trainer.progress.say(f"Finished at step {trainer.steps}. {path} holds {run.agent()}.")
+            agent = run.agent()
+            end = "Met the target" if s.is_met_by(agent.score) else "Finished"
+            trainer.progress.say(f"{end} at step {trainer.steps}. {path} holds {agent}.")
     if stop.signal == signal.SIGINT:
         raise KeyboardInterrupt
     if stop.signal:

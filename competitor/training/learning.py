@@ -116,5 +116,5 @@ class Learning:
     def _diverged(self) -> Diverged:
         return Diverged(
             f"The learner diverged by update {self.updates}: its numbers are no longer finite. "
-            "The last good checkpoint is kept. Try a lower --critic-lr and --actor-lr."
+            "The last good checkpoint is kept. Resume with a lower --critic-lr and --actor-lr."
         )

@@ -23,7 +23,8 @@ from competitor.training.trial import fault_of
 from competitor.training.validation import Validation
 from envfarm.errors import EnvfarmError
 
-TURN_UPDATES = 8  # between looks at the simulators
+# Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
+TURN_UPDATES = {"cpu": 8, "cuda": 128}
 IDLE_SECONDS = 0.1
 TICK_SECONDS = 0.5
 MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
@@ -67,6 +68,7 @@ class Trainer:
                 while not stop.signal and not self._finished():
                     self._turn()
             except Diverged:
+                self._checkpoints.mark("diverged")
                 raise
             except (CompetitorError, EnvfarmError):
                 self._save("failed")
@@ -84,7 +86,7 @@ class Trainer:
                 self._validation.consider(self.steps, self._snapshot, last)
             self._assign()
         if owed := self._updates_owed():
-            self._learning.learn(min(owed, TURN_UPDATES))
+            self._learning.learn(min(owed, TURN_UPDATES[self._settings.device]))
         self._metrics.learning(self.steps, self._learning.updates, self._learning.values, now=False)
         if time.monotonic() - self._ticked > TICK_SECONDS:
             self._tick()
@@ -97,11 +99,7 @@ class Trainer:
     def _finished(self) -> bool:
         validation = self._validation
         ended = validation.validated_at >= self._settings.steps and not self._updates_owed()
-        return ended or self._meets_target(validation.best_score)
-
-    def _meets_target(self, score: float | None) -> bool:
-        target = self._settings.target_reward
-        return target is not None and score is not None and score >= target
+        return ended or self._settings.is_met_by(validation.best_score)
 
     def _assign(self) -> None:
         crew = self._crew
@@ -122,7 +120,7 @@ class Trainer:
             self._validation.record(done)
         elif ending := self._collection.record(done):
             self._metrics.episode(self.steps, ending.real_return)
-            if ending.scout and self._meets_target(ending.real_return):
+            if ending.scout and self._settings.is_met_by(ending.real_return):
                 self._validation.follow_up(ending.scout)
         if self.steps > before:
             self._fruitless_faults = 0

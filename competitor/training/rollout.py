@@ -15,6 +15,8 @@ from envfarm.simulator import Simulator
 
 SLICE_SECONDS = 0.25  # a call returns after this long, so that no simulator holds the trainer up
 
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
 FELL, TIMED_OUT, NOT_FINITE = "fell", "timed out", "not finite"
 
 
@@ -76,7 +78,8 @@ class Rollout:
             else:
                 action = self._rng.uniform(-1, 1, self._pipeline.scale.size).astype(np.float32)
             frame, reward, terminated, truncated, info = self._env.step(action)
-            if not (np.isfinite(frame).all() and np.isfinite(np.float32(reward))):
+            largest = abs(reward) + abs(info["real_reward"])
+            if not (np.isfinite(frame).all() and largest < _FLOAT32_MAX):
                 end = NOT_FINITE  # this step is dropped, and those before it bootstrap
                 break
             self._seen = self._window.push(frame)

@@ -11,7 +11,10 @@ from competitor.settings import Settings, flag, refuse_unknown, setting
 from envfarm import limits
 
 # Each algorithm is a learner's settings with some defaults of its own.
-ALGORITHMS: dict[str, dict[str, Any]] = {"ddpg": {}, "classic-ddpg": CLASSIC}
+ALGORITHMS: dict[str, dict[str, Any]] = {
+    "ddpg": {},
+    "classic-ddpg": CLASSIC | {"recency": 0, "centre_rewards": False, "averaging": 0},
+}
 
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
@@ -24,7 +27,7 @@ class RunSettings(Settings):
     # What to do. A step is one decision of the agent.
     steps: int = setting(1_000_000, "decisions in the whole run", low=1, resumable=True)
     target_reward: float | None = setting(
-        None, "stop once a validation averages this", resumable=True
+        None, "stop once a validation averages this; `none` lifts it", resumable=True
     )
     seed: int = setting(0, "seed of the weights, episodes and noise", low=0)
     algo: str = setting("ddpg", "the learner and its defaults", choices=tuple(ALGORITHMS))
@@ -36,7 +39,7 @@ class RunSettings(Settings):
         None, "cut episodes after this many frames (10000 if the env declares no limit)", low=1
     )
     normaliser_steps: int = setting(
-        15_000, "steps over which observation statistics are gathered; 0 for none", low=0
+        1_000_000, "steps over which observation statistics are gathered; 0 for none", low=0
     )
 
     # Exploration
@@ -95,6 +98,10 @@ class RunSettings(Settings):
         resumable=True,
     )
 
+    def is_met_by(self, score: float | None) -> bool:
+        """Whether there is a target, and `score` reaches it."""
+        return self.target_reward is not None and score is not None and score >= self.target_reward
+
     @property
     def validation_steps(self) -> int:
         return self.validate_interval or min(max(self.steps // 10, 2000), 25_000)
@@ -113,8 +120,8 @@ class Config:
     def of(cls, values: Mapping[str, Any]) -> "Config":
         """`values` over the algorithm's defaults."""
         refuse_unknown(values, _FIELDS)
-        run = RunSettings.pick(values)
-        return cls(run, DDPGSettings.pick(ALGORITHMS[run.algo] | dict(values)))
+        values = ALGORITHMS[RunSettings.pick(values).algo] | dict(values)
+        return cls(RunSettings.pick(values), DDPGSettings.pick(values))
 
     def values(self) -> dict[str, Any]:
         return dataclasses.asdict(self.run) | dataclasses.asdict(self.learner)

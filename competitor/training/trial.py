@@ -43,9 +43,14 @@ class Trial:
         return dict(sorted(self._ends.items()))
 
     @property
-    def mean(self) -> float | None:
-        returns = [end.real_return for end in self._ends.values()]
-        return statistics.fmean(returns) if returns else None
+    def returns(self) -> list[float]:
+        return [end.real_return for end in self.episodes.values()]
+
+    @property
+    def score(self) -> float | None:
+        """The mean return, unless most episodes faulted: the rest may be only the easy ones."""
+        whole = len(self._ends)
+        return statistics.fmean(self.returns) if whole and whole >= len(self.faults) else None
 
     def next_job(self) -> Job | None:
         if not self._waiting:

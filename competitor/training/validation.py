@@ -19,7 +19,7 @@ class Validation:
     """One validation at a time: first the new snapshot alone, then the ensemble.
 
     The ensemble holds the snapshots that validated best, and of equals the newest. One that is not
-    validated itself is ranked by the last score before it. A snapshot has a member for each head.
+    validated itself ranks just below the last that was. A snapshot has a member for each head.
     """
 
     def __init__(self, run: Run, report: Callable[[int, float | None, float | None], None]) -> None:
@@ -50,7 +50,9 @@ class Validation:
         elif s.snapshot_interval and (
             step // s.snapshot_interval > self.snapshot_at // s.snapshot_interval
         ):
-            self._join(self._keep(snapshot()), self.actor_score)
+            last_score = self.actor_score
+            just_below = None if last_score is None else math.nextafter(last_score, -math.inf)
+            self._join(self._keep(snapshot()), just_below)
 
     def follow_up(self, scout: Ensemble) -> None:
         """Validate a snapshot that has met the target once, unless a newer one has been."""
@@ -77,7 +79,7 @@ class Validation:
         trial, candidate = self._trial, self._candidate
         if not (trial and candidate and trial.over):
             return
-        score, target = trial.mean, self._settings.target_reward
+        score = trial.score
         if score is not None and (self.best_score is None or score >= self.best_score):
             self._save("best", trial.policy, score)
             self.best_score = score
@@ -85,10 +87,9 @@ class Validation:
             self.actor_score = score
             self._save(_step(candidate), candidate, score)
             self._join(candidate, score)
-            won = score is not None and target is not None and score >= target
             if len(self._joined) == 1:
                 [self.ensemble_score], self._stale = self._joined.values(), False
-            elif self._stale and not (self._alone or won):
+            elif self._stale and not (self._alone or self._settings.is_met_by(score)):
                 self._stale = False
                 self._try(self._ensemble())
                 return
@@ -114,7 +115,8 @@ class Validation:
         def merit(one: Ensemble) -> tuple[float, int]:
             return -math.inf if (known := scores[one]) is None else known, _step(one)
 
-        room = self._settings.ace // self._settings.heads
+        s = self._settings
+        room = s.ace and max(s.ace // s.heads, 1)
         best = sorted(scores, key=merit, reverse=True)[:room]
         if snapshot in best:
             self._joined = {one: scores[one] for one in sorted(best, key=_step)}

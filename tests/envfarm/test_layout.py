@@ -63,3 +63,10 @@ def test_a_stored_layout_gives_every_number_once_under_its_own_name(observation)
     assert vector.dtype == np.float32
     assert vector.tolist() == numbers_in(observation)
     assert len(set(layout.names)) == len(vector)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_list_of_dicts_keeps_its_length(count):
+    layout = Layout.from_data(Layout.record({"rocks": [{"x": 1}, {"x": 2}]}).to_data())
+    with pytest.raises(LayoutError, match=f"rocks has {count} items, but the layout has 2"):
+        layout.flatten({"rocks": [{"x": 1}] * count})

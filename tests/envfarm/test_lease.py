@@ -5,7 +5,7 @@ import numpy as np
 import pybullet_envs_gymnasium  # noqa: F401
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from support import COUNTER, HOPPER, NESTED, TARGET, serving
+from support import COUNTER, HOPPER, NESTED, SIMS, TARGET, serving
 from toys import Nested
 
 from envfarm import EnvfarmError, Farmer, SimulatorFault, UnknownEnv, fastenv, transport
@@ -153,3 +153,13 @@ def test_a_farm_builds_and_runs_only_what_its_operator_named(toys, tmp_path):
     ):
         env.run("os:getcwd", {})
     assert toys.status()[0]["leased"] == 0
+
+
+def test_a_plain_class_keeps_the_frame_rate_and_the_limit_that_it_declares():
+    with (
+        serving(f"{SIMS}/toys.py:Endless") as farm,
+        Farmer(farm.address).acq_env(args={"render_mode": "human"}) as env,
+    ):
+        assert env.metadata["render_fps"] == 10
+        env.reset()
+        assert [env.step([0])[3] for _ in range(7)] == [False] * 6 + [True]

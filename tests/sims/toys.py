@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -66,6 +67,8 @@ class Target(gymnasium.Env):
                     observation = observation * np.nan
                 case "inf reward":
                     reward = np.inf
+                case "nan real reward":
+                    return observation, reward, False, False, {"real_reward": np.nan}
                 case "raise":
                     raise RuntimeError("the integrator gave up")
                 case "segfault":
@@ -86,6 +89,22 @@ class Nested(gymnasium.Env):
 
     def step(self, action):
         return self.reset()[0], np.float32(0.5), np.False_, False, {"pair": (1, "a")}
+
+
+class Endless:
+    """Not a `gymnasium.Env`. It declares a frame rate and a time limit, and keeps to neither."""
+
+    action_space = Box(-1, 1, (1,))
+    spec = SimpleNamespace(max_episode_steps=7)
+
+    def __init__(self):
+        self.metadata = {"render_fps": 10}
+
+    def reset(self):
+        return [0.0]
+
+    def step(self, action):
+        return [0.0], 1, False, {}
 
 
 def needs_size(size):

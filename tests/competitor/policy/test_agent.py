@@ -75,6 +75,8 @@ def test_an_env_that_does_not_fit_is_refused(trained):
         agent.play(Target([-1, -1], [1, 1]))
     with pytest.raises(AgentError, match="takes 2 features"):
         agent.play(fastenv(Counter(), 1))
+    with pytest.raises(ValueError, match=r"NaN or infinite at observation\[1\]"):
+        agent.act([0, np.nan])
 
 
 def flipped(data):

@@ -68,9 +68,10 @@ def test_statistics_match_numpys_and_freeze_at_their_limit():
     rng = np.random.default_rng(0)
     frames = np.c_[rng.normal(1e3, 5, 300), np.full(300, 7.1)].astype(np.float32)
     rewards = rng.normal(3, 4, 300).astype(np.float32)
-    scales = Scales(2, observation_steps=200, warmup=0)
+    scales = Scales(2, Config.of({"normaliser_steps": 200, "warmup": 0, "discount": 0.9}))
     for rows in np.split(np.arange(300), [1, 60, 200]):
         scales.add(frames[rows], rewards[rows])
     assert scales.normaliser.mean == pytest.approx(frames[:200].mean(0), rel=1e-5)
     assert scales.normaliser.scale == pytest.approx([1 / frames[:200, 0].std(), 1], rel=1e-4)
     assert scales.reward_unit == pytest.approx(np.sqrt(np.mean(rewards**2)), rel=1e-5)
+    assert scales.value_offset == pytest.approx(10 * rewards.mean(), rel=1e-5)

@@ -31,13 +31,14 @@ def test_a_pybullet_task_is_solved_through_a_separate_farm_of_one_slot(tmp_path)
             steps=40_000,
             target_reward=950,
             warmup=500,
-            validate_interval=1000,
-            validate_episodes=3,
+            validate_interval=2000,
+            ace=0,
             reproducible=True,
         )
-        score = competitor.evaluate(run, episodes=5, farm=farm.address)
+        score = competitor.evaluate(run, episodes=9, farm=farm.address)
         assert Farmer(farm.address).status()[0]["leased"] == 0
-    assert score["mean"] >= 950
+    assert run.agent().score >= 950
+    assert np.median(score["returns"]) >= 950
     assert run.status()["steps"] < 40_000
 
 
@@ -95,7 +96,7 @@ def test_memory_holds_each_true_frame_and_bootstraps_unless_it_fell(
     assert np.unique(steps, axis=0).tolist() == [*inner, [last - 1, last, discount]]
 
 
-@pytest.mark.parametrize("trouble", ["nan", "inf reward", "raise"])
+@pytest.mark.parametrize("trouble", ["nan", "inf reward", "nan real reward", "raise"])
 def test_a_fault_cuts_its_episode_and_is_never_a_fall(tmp_path, trouble):
     args = {"trouble": trouble, "chance": 0.15}
     run = competitor.train(TARGET, tmp_path / "run", env_args=args, steps=300, **TINY)
@@ -117,15 +118,17 @@ def test_a_diverged_learner_stops_and_keeps_its_last_good_checkpoint(tmp_path):
     run = competitor.train(TARGET, tmp_path / "run", steps=100, critic_lr=1e30, **TINY)
     with pytest.raises(Diverged, match="last good checkpoint is kept"):
         competitor.train(resume=run, steps=1000)
-    assert run.status()["steps"] == 100
+    assert (run.status()["steps"], run.status()["state"]) == (100, "diverged")
     assert all(np.isfinite(array).all() for array in checkpoint(run)[1].values())
     assert np.isfinite(competitor.load(run, pick="latest").act([0.5])).all()
+    assert competitor.train(resume=run, steps=200, critic_lr=1e-3).status()["steps"] == 200
 
 
 def test_classic_ddpg_is_a_setting_of_the_same_learner(tmp_path):
     settings = TINY | {"steps": 2500, "discount": 0.5, "actor_lr": 1e-3, "reproducible": True}
     run = competitor.train(TARGET, tmp_path / "run", algo="classic-ddpg", **settings)
     assert (run.config.learner.critics, run.config.learner.layer_norm) == (1, False)
+    assert (run.config.run.recency, run.config.run.averaging) == (0, 0)
     assert competitor.evaluate(run)["mean"] > -1
 
 
@@ -213,3 +216,18 @@ def test_a_run_stops_soon_after_its_target_without_waiting_for_the_interval(tmp_
     run = competitor.train(TARGET, tmp_path / "run", steps=20_000, target_reward=-1, **settings)
     assert run.status()["memory"] == run.status()["steps"] < 5000
     assert competitor.evaluate(run, seed=1_000_000, episodes=2)["mean"] == run.agent().score >= -1
+    more = run.status()["steps"] + 100
+    assert competitor.train(resume=run, steps=more).status()["steps"] == more
+
+
+def test_a_validation_whose_episodes_mostly_fault_has_no_score(tmp_path):
+    args, settings = {"trouble": "nan", "chance": 0.8}, TINY | {"validate_episodes": 20}
+    run = competitor.train(TARGET, tmp_path / "run", env_args=args, steps=50, **settings)
+    assert 0 < len(competitor.evaluate(run, seed=1_000_000, episodes=20)["returns"]) < 10
+    assert (run.default_pick, run.status()["best_score"]) == ("latest", None)
+
+
+def test_snapshots_between_validations_never_push_out_the_one_they_are_ranked_by(tmp_path):
+    plan = {"steps": 490, "validate_interval": 300, "snapshot_interval": 50, "ace": 2}
+    run = competitor.train(COUNTER, tmp_path / "run", reproducible=True, **plan, **TINY)
+    assert [member.step for member in run.agent("ensemble").policy.members] == [300, 490]
