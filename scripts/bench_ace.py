@@ -5,6 +5,7 @@ The comparison is that of arXiv 1712.08987, with the other votes beside it.
 
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +15,11 @@ import numpy as np
 import competitor
 from competitor.policy.ace import VOTES, Ensemble
 from competitor.training.arena import Arena, open_arena
+from competitor.training.assembly import Candidate, select
 from competitor.training.choice import choose
 from competitor.training.rollout import FELL
+from competitor.training.settings import RunSettings
+from competitor.training.trial import Trial
 
 SEED = 31
 SNAPSHOT_STEPS = 2500
@@ -42,6 +46,27 @@ def play(arena: Arena, policy: Ensemble, seeds: range) -> dict[str, float]:
     }
 
 
+class Remembering(Arena):
+    """Stopping points share snapshots, and each need be validated only once."""
+
+    def __init__(self, arena: Arena) -> None:
+        self._arena = arena
+        self._trials: dict[tuple[object, ...], Trial] = {}
+
+    def play(self, policy: Ensemble, seeds: Sequence[int]) -> Trial:
+        key = seeds, policy.vote, *(member.step for member in policy.members)
+        if key not in self._trials:
+            self._trials[key] = self._arena.play(policy, seeds)
+        return self._trials[key]
+
+
+def play_chosen(arena: Arena, ten: Ensemble, vote: str, seeds: range) -> dict[str, float]:
+    """What `competitor ensemble` makes of the same ten snapshots."""
+    candidates = [Candidate("", member) for member in ten.members]
+    policy, _ = select(arena, candidates, MEMBERS, vote, 5, lambda line: None)
+    return play(arena, policy, seeds) | {"actors": policy.actors}
+
+
 def decision_microseconds(run: competitor.Run) -> dict[str, float]:
     """From a raw observation to the env's action. Forms take turns, to share any disturbance."""
     pipeline = replace(run.pipeline, skip=1)
@@ -60,7 +85,7 @@ def decision_microseconds(run: competitor.Run) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def compare(results: measuring.Results, task: str, folder: Path, episodes: int) -> None:
+def compare(results: measuring.Results, task: str, folder: Path, episodes: int, vote: str) -> None:
     words = "--seed", SEED, "--steps", STOPS[-1], "--snapshot-interval", SNAPSHOT_STEPS
     unvalidated = "--ace", 0, "--validate-episodes", 0, "--validate-interval", STOPS[-1]
     job = measuring.env_id(task), folder / task, *words, *unvalidated
@@ -68,25 +93,32 @@ def compare(results: measuring.Results, task: str, folder: Path, episodes: int) 
     run = competitor.Run(folder / task)
     scores: dict[str, list[dict[str, float]]] = {}
     with open_arena(choose(run, None, None, None), run.pipeline, episodes) as arena:
+        remembering = Remembering(arena)
         for i, stop in enumerate(STOPS):
             seeds = range(i * episodes, (i + 1) * episodes)
             for name, policy in forms(run, stop).items():
                 score = results.once(f"{task}/{stop}/{name}/{episodes}", play, arena, policy, seeds)
                 scores.setdefault(name, []).append(score)
+            name = f"chosen, {vote}"
+            choice = remembering, forms(run, stop)["ten by ten, mean"], vote, seeds
+            score = results.once(f"{task}/{stop}/{name}/{episodes}", play_chosen, *choice)
+            scores.setdefault(name, []).append(score)
     times = results.once(f"{task}/decision microseconds", decision_microseconds, run)
     for name, row in scores.items():
         mean = statistics.fmean(score["mean"] for score in row)
         falls = statistics.fmean(score["falls"] for score in row) * 100 / episodes
-        print(f"{task:9}{name:24}{mean:6.0f}{falls:5.0f} falls in 100{times[name]:6.0f} us")
+        cost = f"{times[name]:6.0f} us" if name in times else ""
+        print(f"{task:9}{name:24}{mean:6.0f}{falls:5.0f} falls in 100{cost}")
 
 
 def main() -> None:
     parser = measuring.parser(__doc__, "ace")
     parser.add_argument("--episodes", type=int, default=20, help="at each of five stopping points")
+    parser.add_argument("--vote", choices=VOTES, default=RunSettings.vote, help="of the chosen")
     options = parser.parse_args()
     results = measuring.Results(options.out)
     for task in ("Hopper", "Walker2D"):
-        compare(results, task, options.out, options.episodes)
+        compare(results, task, options.out, options.episodes, options.vote)
 
 
 if __name__ == "__main__":

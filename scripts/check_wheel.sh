@@ -11,7 +11,11 @@ trap 'rm -rf "$scratch"' EXIT
 .venv/bin/python -m build --outdir "$scratch" >"$scratch/log" 2>&1 || { cat "$scratch/log"; exit 1; }
 cd "$scratch"
 "$checkout/.venv/bin/python" -m venv env
-env/bin/pip install --quiet --no-compile --constraint "$checkout/constraints.txt" ./*.whl
+# Borrowing the dependencies from .venv saves minutes. A path alone does not bring the checkout along.
+packages='import sysconfig; print(sysconfig.get_path("platlib"))'
+"$checkout/.venv/bin/python" -c "$packages" >"$(env/bin/python -c "$packages")/borrowed.pth"
+env/bin/pip install --quiet --ignore-installed --no-deps ./*.whl
+env/bin/python -c 'import sys, competitor; assert competitor.__file__.startswith(sys.prefix)'
 env/bin/competitor train HopperBulletEnv-v0 --out run --steps 600 --warmup 300 \
   --max-episode-length 60
 env/bin/competitor evaluate run --episodes 2

@@ -63,7 +63,7 @@ class RunSettings(Settings):
 
     # Snapshots and validation
     ace: int = setting(5, "most actors in the ensemble; 0 for none", low=0, high=MOST_MEMBERS)
-    vote: str = setting("mean", "how the ensemble's critics choose", choices=VOTES)
+    vote: str = setting("blend", "how the ensemble's critics choose", choices=VOTES)
     heads: int = setting(1, "actor-critic pairs that learn from the one memory", low=1, high=32)
     averaging: int = setting(
         500, "a snapshot's actor averages about this many updates; 0 for the newest", low=0

@@ -93,7 +93,9 @@ def test_a_terminal_gets_a_bar_with_return_speed_and_time_left(tmp_path):
 
 
 def film(path):
-    header, *frames = imageio_ffmpeg.read_frames(str(path))
+    header, *frames = imageio_ffmpeg.read_frames(
+        str(path), output_params=["-fps_mode", "passthrough"]
+    )
     return header, [np.frombuffer(frame, np.uint8) for frame in frames]
 
 
