@@ -89,11 +89,11 @@ def plot(results: measuring.Results, rows: dict[str, Any], path: Path) -> None:
             label = f"seed {seed}: " + (f"{run['seconds']:.0f} s" if run["reached"] else "failed")
             curves.plot([step / 1000 for step in steps], scores, label=label)
         curves.axhline(SCORE, color="0.5", linestyle=":")
-        curves.set(xlabel="thousands of decisions", ylim=(0, 1.2 * SCORE))
+        curves.set(xlabel="thousands of decisions", ylim=(0, 1.3 * SCORE))
         curves.legend(loc="lower right", fontsize="small")
-    axes[0, 0].set(ylabel=f"seconds to {SCORE:,} (peers estimated)")
+    axes[0, 0].set(ylabel="seconds (peers estimated)")
     axes[0, 0].set_ylim(bottom=10)
-    axes[1, 0].set(ylabel="best training episode in 2,000 decisions")
+    axes[1, 0].set(ylabel="best recent training return")
     figure.savefig(path, dpi=90)
 
 

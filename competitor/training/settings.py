@@ -38,6 +38,7 @@ class RunSettings(Settings):
     max_episode_length: int | None = setting(
         None, "cut episodes after this many frames (10000 if the env declares no limit)", low=1
     )
+    # Frozen early, the statistics would clip the speeds that an agent reaches only later.
     normaliser_steps: int = setting(
         1_000_000, "steps over which observation statistics are gathered; 0 for none", low=0
     )
