@@ -52,7 +52,7 @@ def train(
         if not isinstance(env, str) or not out:
             raise SettingsError("Give an env's id and --out RUN, or --resume RUN.")
         path, old, home = Path(out), None, os.getcwd()
-        chosen = Config.of(preset(env) | values)
+        chosen = Config.of(values, preset(env))
         task = Task(env, _storable(env_args or {}))
         refuse_occupied(path)
     else:

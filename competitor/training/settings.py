@@ -18,6 +18,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
 
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
+_STATE = ("action_repeat", "window_length")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class RunSettings(Settings):
     # The pipeline. The bounds are those of `competitor.policy.pipeline`, which imports NumPy.
     action_repeat: int = setting(1, "simulator frames for each decision", low=1, high=1000)
     window_length: int = setting(1, "observations that the agent sees at once", low=1, high=64)
+    stateless: bool = setting(False, "no frame skip or window, so that the agent exports to ONNX")
     max_episode_length: int | None = setting(
         None, "cut episodes after this many frames (10000 if the env declares no limit)", low=1
     )
@@ -99,6 +101,15 @@ class RunSettings(Settings):
         resumable=True,
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in _STATE:
+            if self.stateless and getattr(self, name) > 1:
+                raise SettingsError(
+                    f"{flag(name)} {getattr(self, name)} makes the agent keep state between steps, "
+                    "which --stateless rules out. Leave it out, or give --no-stateless."
+                )
+
     def is_met_by(self, score: float | None) -> bool:
         """Whether there is a target, and `score` reaches it."""
         return self.target_reward is not None and score is not None and score >= self.target_reward
@@ -118,9 +129,13 @@ class Config:
     learner: DDPGSettings
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Config":
-        """`values` over the algorithm's defaults."""
+    def of(cls, values: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> "Config":
+        """`values` over the env's `preset`, over the algorithm's defaults."""
         refuse_unknown(values, _FIELDS)
+        preset = dict(preset or {})
+        if values.get("stateless"):
+            preset |= dict.fromkeys(_STATE, 1)
+        values = preset | dict(values)
         values = ALGORITHMS[RunSettings.pick(values).algo] | dict(values)
         return cls(RunSettings.pick(values), DDPGSettings.pick(values))
 
