@@ -4,6 +4,8 @@
 class CompetitorError(Exception):
     """The command line prints these without a traceback."""
 
+    damage = ""  # the cause alone, if it is that a stored file is missing or damaged
+
 
 class SettingsError(CompetitorError, ValueError):
     """A setting is unknown, or its value is impossible."""

@@ -11,21 +11,13 @@ from competitor.policy.agent import Agent
 from competitor.policy.noise import Noise
 from competitor.tasks.fit import check_fit, misfit
 from envfarm.fast import FastEnv
-from envfarm.simulator import Simulator
-
-DEFAULT_FRAME_RATE = 30.0
+from envfarm.simulator import Simulator, frame_rate
 
 
 class Episode(NamedTuple):
     reward: float  # the real return, never shaped
     length: int  # simulator frames
     fell: bool  # it terminated, and did not merely run out of time
-
-
-def frame_rate(env: Any) -> float:
-    """Simulator frames in a second of real time."""
-    stated = env.metadata.get("render_fps") or env.metadata.get("video.frames_per_second")
-    return float(stated or DEFAULT_FRAME_RATE)
 
 
 def play(

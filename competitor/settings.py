@@ -1,19 +1,25 @@
 """How a setting is declared, once. Its flag, TOML key, help and checks all derive from that."""
 
+import codecs
 import dataclasses
 import difflib
 import math
 import os
+import re
 import tomllib
 import types
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self
 
 from competitor.errors import SettingsError
 
 MAX_FILE_BYTES = 1 << 20
 MAX_COUNT = 2**63 - 1
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_SPAN = (
+    r"([0-9]+(?:\.[0-9]+)?) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) ?"
+)
 
 
 def setting(
@@ -24,10 +30,15 @@ def setting(
     high: float | None = None,
     choices: tuple[str, ...] = (),
     resumable: bool = False,
+    read: Callable[[str, Any], Any] | None = None,
+    form: str = "N",
 ) -> Any:
-    """Declare a field. Bounds are inclusive; a `resumable` setting may change on resume."""
+    """Declare a field. Bounds are inclusive; a `resumable` setting may change on resume.
+
+    A value that is no plain number or choice has a `read(flag, value)`, and a `form` for `--help`.
+    """
     rules = {"doc": doc, "low": low, "high": high, "choices": choices, "resumable": resumable}
-    return dataclasses.field(default=default, metadata=rules)
+    return dataclasses.field(default=default, metadata=rules | {"read": read, "form": form})
 
 
 def flag(name: str) -> str:
@@ -67,7 +78,8 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise SettingsError(f"{path} is over 1 MB, too large for a file of settings.")
-        table = tomllib.loads(data.decode("utf-8-sig"))
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        table = tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:
         raise SettingsError(f"Cannot read the config {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -93,6 +105,8 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         kind = typing.get_args(kind)[0]
     rules = field.metadata
     name = flag(field.name)
+    if rules["read"]:
+        return rules["read"](name, value)
     if kind is bool:
         if not isinstance(value, bool):
             raise SettingsError(f"{name} must be true or false, not {value!r}.")
@@ -125,3 +139,18 @@ def number(
     if high is not None and result > high:
         raise SettingsError(f"{name} must be at most {high}, not {value}.")
     return result
+
+
+def duration(name: str, value: Any) -> float:
+    """Seconds, from a number of them, or from text such as `8h`, `1d12h` or `8:30:00`."""
+    text = str(value).strip().lower()[:100]
+    if clock := re.fullmatch(r"([0-9]+):([0-5][0-9]):([0-5][0-9])", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    if re.fullmatch(f"(?:{_SPAN})+", text):
+        value = sum(float(n) * _SECONDS[unit[0]] for n, unit in re.findall(_SPAN, text))
+    try:
+        return number(name, value, float, 0.001)
+    except SettingsError:
+        raise SettingsError(
+            f"{name} must be a time such as 8h, 90m, 1d12h or 8:30:00, not {value!r}."
+        ) from None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from competitor.errors import CompetitorError
 
 VERSION = 1
+_LATER_VERSIONS = {"run": 2, "checkpoint": 2}
 MAX_JSON_BYTES = 16 << 20
 PARTIAL = ".partial"
 
@@ -31,12 +33,25 @@ def reading(path: Path, kind: type[CompetitorError], fix: str) -> Iterator[None]
     try:
         yield
     except FileNotFoundError:
-        raise kind(f"{path} is missing. {fix}") from None
+        raise _harm(kind, f"{path} is missing.", fix) from None
     except OSError as error:
         raise kind(f"Cannot read {path}: {error.strerror or error}. {fix}") from None
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise kind(f"{path} is damaged ({str(detail)[:200]}). {fix}") from None
+        raise _harm(kind, f"{path} is damaged ({str(detail)[:200]}).", fix) from None
+
+
+def _harm(kind: type[CompetitorError], damage: str, fix: str) -> CompetitorError:
+    error = kind(f"{damage} {fix}")
+    error.damage = damage
+    return error
+
+
+def set_aside(path: Path, folder: Path) -> None:
+    """Move a damaged file out of the way, and keep it."""
+    if path.exists():
+        folder.mkdir(exist_ok=True)
+        os.replace(path, folder / f"{time.time_ns()}-{path.name}")
 
 
 def replace(path: Path, data: bytes, durable: bool = True) -> None:
@@ -93,7 +108,8 @@ def _checksum(content: dict[str, Any], arrays: Arrays) -> int:
 
 
 def _seal(kind: str, content: dict[str, Any], arrays: Arrays) -> str:
-    seal = {"format": f"competitor {kind}", "version": VERSION, "crc32": _checksum(content, arrays)}
+    version, crc32 = _LATER_VERSIONS.get(kind, VERSION), _checksum(content, arrays)
+    seal = {"format": f"competitor {kind}", "version": version, "crc32": crc32}
     return json.dumps(seal | content, indent=None if arrays else 1)
 
 
@@ -104,9 +120,9 @@ def _unseal(path: Path, kind: str, text: str, arrays: Arrays) -> dict[str, Any]:
         raise Damaged("it is nested too deeply") from None
     if not isinstance(content, dict) or content.pop("format", None) != f"competitor {kind}":
         raise Damaged(f"it is not a competitor {kind} file")
-    if (version := content.pop("version")) > VERSION:
+    if (version := content.pop("version")) > (newest := _LATER_VERSIONS.get(kind, VERSION)):
         raise CompetitorError(
-            f"{path} has format version {version}, and this release reads up to {VERSION}. "
+            f"{path} has format version {version}, and this release reads up to {newest}. "
             "Upgrade competitor."
         )
     if content.pop("crc32") != _checksum(content, arrays):

@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from envfarm.errors import (
     EnvfarmError,
+    FarmDraining,
     FarmUnreachable,
     KeyRefused,
+    Mismatch,
+    NeverStarts,
     SimulatorFault,
     UnknownEnv,
 )
@@ -18,10 +21,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EnvfarmError",
+    "FarmDraining",
     "FarmUnreachable",
     "Farmer",
     "KeyRefused",
     "LayoutError",
+    "Mismatch",
+    "NeverStarts",
     "SimulatorFault",
     "UnknownEnv",
     "fastenv",

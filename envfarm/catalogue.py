@@ -27,6 +27,11 @@ def make(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any]:
     That observation comes from a throwaway reset: a fresh PyBullet env's first episode differs
     from all later ones with the same seed, and nobody should get that one.
     """
+    return build(env_id, args)[:2]
+
+
+def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[str, Any]]:
+    """As `make`, with the arguments in full: the registered ones too."""
     create, defaults, time_limit = _find(env_id)
     arguments = {**defaults, **args}
     if not takes(create, "max_episode_steps", or_any=False):
@@ -40,7 +45,7 @@ def make(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any]:
         if render_mode == "human" and simulator.unwrapped is not simulator:
             # The client keeps the pace, so the env must not sleep as well.
             simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
-        return simulator, simulator.reset()[0]
+        return simulator, simulator.reset()[0], {**defaults, **args}
     except EnvfarmError:
         raise
     except (Exception, SystemExit) as error:

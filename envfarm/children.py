@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,9 @@ class Channel:
 
     def __init__(self, sock: socket.socket) -> None:
         self.socket = sock
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
 
     def send(self, data: bytes, timeout: float | None = None) -> None:
         self.socket.settimeout(timeout)
@@ -53,22 +57,27 @@ class Channel:
         return b"".join(parts)
 
 
-def readable(sockets: list[socket.socket], seconds: float) -> list[socket.socket]:
-    """Those that have data or have closed. Unlike `select`, it takes descriptors past 1,023."""
-    poll = select.poll()
-    for sock in sockets:
-        poll.register(sock, select.POLLIN)
-    ready = {descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)}
-    return [sock for sock in sockets if sock.fileno() in ready]
+def ready(watched: Mapping[Any, int], seconds: float) -> list[Any]:
+    """Those with one of their poll events, or closed. Each has a `fileno`, of any size."""
+    poll, by_descriptor = select.poll(), {}
+    for item, events in watched.items():
+        if (descriptor := item.fileno()) < 0:
+            return [item]
+        poll.register(descriptor, events)
+        by_descriptor[descriptor] = item
+    milliseconds = min(max(seconds, 0) * 1000, 2**31 - 1)
+    return [by_descriptor[descriptor] for descriptor, _ in poll.poll(milliseconds)]
 
 
-def start(module: str, **options: Any) -> tuple["subprocess.Popen[bytes]", Channel]:
-    """Run `module`, which calls `adopt`, with our import path and one BLAS thread.
+def start(
+    module: str, path: Sequence[str] = (), **options: Any
+) -> tuple["subprocess.Popen[bytes]", Channel]:
+    """Run `module`, which calls `adopt`, with our import path, then `path`, and one BLAS thread.
 
     It gets a process group of its own, so Ctrl-C at the terminal reaches only the parent.
     """
-    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    variables = {**os.environ, **dict.fromkeys(_ONE_THREAD, "1"), "PYTHONPATH": path}
+    folders = os.pathsep.join(os.path.abspath(entry) for entry in [*sys.path, *path])
+    variables = {**os.environ, **dict.fromkeys(_ONE_THREAD, "1"), "PYTHONPATH": folders}
     ours, theirs = socket.socketpair()
     with theirs:
         launch: Any = subprocess.Popen

@@ -7,7 +7,8 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 
@@ -27,6 +28,14 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}. See `{self.prog} --help`.\n")
+
+    def add_commands(self, modules: Mapping[str, ModuleType]) -> None:
+        """Each module has a docstring, `add_options(parser)` and `run(arguments)`."""
+        commands = self.add_subparsers(required=True, metavar="COMMAND")
+        for name, module in modules.items():
+            command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+            module.add_options(command)
+            command.set_defaults(run=module.run)
 
     def run(self, words: Sequence[str] | None, expected: tuple[type[Exception], ...]) -> int:
         """Run the chosen subcommand. `expected` errors are printed without a traceback."""
@@ -83,3 +92,20 @@ def add_key_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--key-file", metavar="FILE", help="the farms' key (default: $ENVFARM_KEY_FILE)"
     )
+
+
+def add_env_args(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env-arg",
+        type=pair,
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an argument for the env's constructor; may be repeated",
+    )
+
+
+def printable(text: str) -> str:
+    """Another machine's words, on one line and with nothing that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -25,10 +25,28 @@ class SimulatorFault(EnvfarmError):
     code = "fault"
 
 
+class NeverStarts(SimulatorFault):
+    """The simulator has failed at several starts in a row."""
+
+    code = "never-starts"
+
+
 class FarmUnreachable(EnvfarmError):
     """The farm does not answer, or the connection to it was lost."""
 
     code = "unreachable"
+
+
+class FarmDraining(FarmUnreachable):
+    """The farm is stopping, and took the lease back between two episodes."""
+
+    code = "draining"
+
+
+class Mismatch(FarmUnreachable):
+    """The farm's protocol, or its env's fingerprint, is not the one expected."""
+
+    code = "mismatch"
 
 
 class KeyRefused(EnvfarmError):
@@ -38,7 +56,8 @@ class KeyRefused(EnvfarmError):
 
 
 def from_code(code: str, message: str) -> EnvfarmError:
-    kinds = (UnknownEnv, NeedsArguments, SimulatorFault, FarmUnreachable, KeyRefused)
+    faults, losses = (SimulatorFault, NeverStarts), (FarmUnreachable, FarmDraining)
+    kinds = (UnknownEnv, NeedsArguments, KeyRefused, *faults, *losses)
     return next((kind for kind in kinds if kind.code == code), EnvfarmError)(message)
 
 

@@ -1,22 +1,34 @@
-"""A farm: a pool of simulators behind a server. Each connection may hold one lease."""
+"""A farm: a pool of simulators behind a server."""
 
 import ipaddress
+import os
+import platform
 import socket
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
 from typing import Any, Self
 
-from envfarm import ids, transport, wire
+import psutil
+
+from envfarm import fingerprint, ids, transport
 from envfarm.address import Address
 from envfarm.errors import EnvfarmError
-from envfarm.limits import LEASE_TIMEOUT
+from envfarm.limits import LEASE_TIMEOUT, allow_many_files
 from envfarm.pool import Pool
+from envfarm.session import Session
 from envfarm.slot import Slot
-
-_LEASE_CALLS = ("reset", "step", "hold", "render", "run")
+from envfarm.stream import Stream
 
 
 class Farm:
-    """Listens from construction, and answers from `serve`. Hosts `env_ids` and nothing else."""
+    """Listens from construction, and answers from `serve`. Hosts `env_ids` and nothing else.
+
+    A client's arguments go over `env_args`. If there are `allowed_args`, it may give only those.
+    """
 
     def __init__(
         self,
@@ -25,9 +37,14 @@ class Farm:
         address: Address,
         key: bytes | None,
         lease_timeout: float = LEASE_TIMEOUT,
+        env_args: Mapping[str, Any] | None = None,
+        allowed_args: Collection[str] | None = None,
     ) -> None:
         self.env_ids = list(dict.fromkeys(env_ids))
         self.pool = pool
+        self.env_args = dict(env_args or {})
+        self._allowed_args = allowed_args
+        allow_many_files()
         try:
             host = _numeric(address.host)
             if not key and not ipaddress.ip_address(host).is_loopback:
@@ -37,7 +54,7 @@ class Farm:
                     "farm and its clients."
                 )
             self._server = transport.Server(
-                Address(host, address.port), key, lambda sock: _Session(self, sock), lease_timeout
+                Address(host, address.port), key, lambda peer: Session(self, peer), lease_timeout
             )
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", error)
@@ -47,11 +64,62 @@ class Farm:
         self.address = self._server.address
 
     def serve(self) -> None:
-        """Answer clients until an exception, such as KeyboardInterrupt, arrives."""
-        self._server.serve_forever()
+        """Answer clients until it has drained, or an exception such as Ctrl-C's arrives."""
+        self._server.serve_forever(poll_interval=0.2)
 
-    def status(self) -> dict[str, Any]:
-        return {"envs": self.env_ids, "capacity": self.pool.capacity, "leased": self.pool.leased}
+    def drain(self, seconds: float) -> None:
+        """Take each lease back when its episode ends. `serve` returns then, or after `seconds`."""
+
+        def stop_when_empty() -> None:
+            deadline = time.monotonic() + seconds
+            while self.pool.leased and time.monotonic() < deadline:
+                time.sleep(0.05)
+            self._server.shutdown()
+
+        self.pool.terms.draining = True
+        threading.Thread(target=stop_when_empty, daemon=True).start()
+
+    def acquire(self, request: Any, client: Stream) -> tuple[Slot, dict[str, Any]] | None:
+        match request:
+            case {"id": str(wanted), "args": dict(args)} if all(type(k) is str for k in args):
+                if self._allowed_args is not None:
+                    self._check_allowed(args, self._allowed_args)
+                env_id = ids.among(wanted[:1000], self.env_ids)
+                if lease := self.pool.acquire(env_id, self.env_args | args, client):
+                    return lease[0], {**lease[1], "step_timeout": self.pool.step_timeout}
+                return None
+        raise EnvfarmError("A lease needs an env's id, and its arguments by name.")
+
+    @staticmethod
+    def _check_allowed(args: dict[str, Any], allowed: Collection[str]) -> None:
+        for name in args.keys() - allowed:
+            raise EnvfarmError(
+                f"The farm does not let clients set {name[:80]!r}. Leave it out, or start the "
+                "farm with it among its --allow-args."
+            )
+
+    def status(self, brief: bool = False) -> dict[str, Any]:
+        pool = self.pool
+        status = {
+            "envs": self.env_ids,
+            "capacity": pool.capacity,
+            "leased": pool.leased,
+            "draining": pool.terms.draining,
+        }
+        if brief:
+            return status
+        slots = pool.slots
+        prints = {(slot.env_id, fingerprint.digest(slot.fingerprint)) for slot in slots}
+        return {
+            **status,
+            **pool.terms.tally.summary(),
+            "memory": sum(map(_memory, [os.getpid(), *(slot.process.pid for slot in slots)])),
+            "versions": versions(),
+            "fingerprints": {
+                env_id: sorted(digest for hosted, digest in prints if hosted == env_id)
+                for env_id in self.env_ids
+            },
+        }
 
     def __enter__(self) -> Self:
         return self
@@ -61,47 +129,22 @@ class Farm:
         self.pool.close()
 
 
+@cache
+def versions() -> dict[str, str]:
+    found = {"protocol": transport.PROTOCOL, "python": platform.python_version()}
+    for package in ("competitor", "gymnasium", "numpy"):
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def _memory(pid: int) -> int:
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        return 0
+
+
 def _numeric(host: str) -> str:
     found = socket.getaddrinfo(host or "0.0.0.0", None, type=socket.SOCK_STREAM)
     return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
-
-
-class _Session:
-    """A lease lives and dies with its connection, so it can never touch the slot's next user."""
-
-    def __init__(self, farm: Farm, client: socket.socket) -> None:
-        self._farm = farm
-        self._client = client
-        self._slot: Slot | None = None
-
-    def call(self, method: str, payload: bytes) -> bytes:
-        if method == "status":
-            return wire.result(self._farm.status())
-        if method == "release":
-            self.close()
-            return wire.result(None)
-        if method == "acquire" and self._slot is None:
-            return wire.result(self._acquire(wire.decode(payload)))
-        if method not in _LEASE_CALLS or self._slot is None:
-            raise EnvfarmError(f"The farm cannot do {method!r:.40} on this connection.")
-        try:
-            return self._slot.call(method, payload, self._client)
-        finally:
-            if not self._slot.alive:
-                self.close()
-
-    def _acquire(self, request: Any) -> dict[str, Any] | None:
-        match request:
-            case {"id": str(wanted), "args": dict(args)} if all(type(k) is str for k in args):
-                pool = self._farm.pool
-                lease = pool.acquire(ids.among(wanted, self._farm.env_ids), args, self._client)
-                if lease is None:
-                    return None
-                self._slot, description = lease
-                return {**description, "step_timeout": pool.step_timeout}
-        raise EnvfarmError("A lease needs an env's id, and its arguments by name.")
-
-    def close(self) -> None:
-        if self._slot:
-            self._farm.pool.release(self._slot)
-            self._slot = None

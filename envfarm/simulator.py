@@ -12,6 +12,8 @@ from envfarm import spaces
 from envfarm.errors import EnvfarmError
 from envfarm.skip import Step
 
+DEFAULT_FRAME_RATE = 30.0
+
 
 class Simulator(gymnasium.Env[Any, Any]):
     """A tidy env's values pass through untouched.
@@ -43,6 +45,7 @@ class Simulator(gymnasium.Env[Any, Any]):
         self.spec = spec if isinstance(spec, gymnasium.envs.registration.EnvSpec) else None
         self.time_limit = time_limit or getattr(spec, "max_episode_steps", None)
         self.on_frame: Callable[[], None] = lambda: None  # called before each reset and step
+        self.resets = self.steps = 0  # since it was built
         self._cut_at = self.time_limit if own_process else time_limit
         self._own_process = own_process
         self._frames = 0
@@ -60,6 +63,7 @@ class Simulator(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         self.on_frame()
+        self.resets += 1
         self._frames = 0
         arguments: dict[str, Any] = {}
         if seed is not None:
@@ -90,6 +94,7 @@ class Simulator(gymnasium.Env[Any, Any]):
             )
         observation, reward, *flags, info = result
         info = info if isinstance(info, dict) else {}
+        self.steps += 1
         self._frames += 1
         out_of_time = self._cut_at is not None and self._frames >= self._cut_at
         if len(flags) == 1:
@@ -119,3 +124,9 @@ def takes(function: Callable[..., Any], name: str, or_any: bool = True) -> bool:
     return name in parameters or (
         or_any and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     )
+
+
+def frame_rate(env: Any) -> float:
+    """Simulator frames in a second of real time."""
+    stated = env.metadata.get("render_fps") or env.metadata.get("video.frames_per_second")
+    return float(stated or DEFAULT_FRAME_RATE)

@@ -1,125 +1,177 @@
-"""The farm's handle on one worker process."""
+"""One place in a farm: a worker with its deadlines, replaced when it is worn."""
 
-import signal
-import socket
-import subprocess
-import sys
-import threading
+import select
 import time
-from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from envfarm import children, wire
-from envfarm.errors import SimulatorFault
+from envfarm import children, fingerprint, wire
+from envfarm.errors import EnvfarmError, FarmDraining, SimulatorFault
+from envfarm.limits import START_SECONDS
+from envfarm.process import FRAMES, GRACE_SECONDS, WorkerProcess, heartbeat_seconds
+from envfarm.stream import Stream
+from envfarm.tally import Tally
+from envfarm.wear import Wear
 
-START_SECONDS = 120.0  # to import and build a simulator, unless the step timeout is longer
-GRACE_SECONDS = 1.0  # for a call whose client has gone, and for a simulator to close
-_TAIL_BYTES = 600
+_HUNG_UP = getattr(select, "POLLRDHUP", 0)  # and not data, which may be the client's next call
+
+
+@dataclass
+class Terms:
+    """What the slots of one pool share."""
+
+    step_timeout: float
+    verbose: bool = False
+    wear: Wear = field(default_factory=Wear)
+    programs: list[str] | None = None  # None allows all that are installed
+    tally: Tally = field(default_factory=Tally)
+    draining: bool = False
 
 
 class Slot:
-    """Starts building its env at once. After any fault, the process is gone for good."""
+    """Starts building its env at once. After any fault, it is gone for good.
 
-    def __init__(
-        self, env_id: str, args: dict[str, Any], step_timeout: float, verbose: bool
-    ) -> None:
+    `call` waits for one reply. To wait on several slots, `submit` to each, and `collect` from any
+    that is readable or past its `deadline`.
+    """
+
+    def __init__(self, env_id: str, args: dict[str, Any], terms: Terms) -> None:
+        self.env_id = env_id
         self.key = self.key_of(env_id, args)
         self.alive = True
-        self._step_timeout = step_timeout
-        self._verbose = verbose
-        self._tail = b""
-        self._process, self._channel = children.start(
-            "envfarm.worker", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0
-        )
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
-        with suppress(EOFError):  # `built` reports the death
-            build = b"build " + wire.encode({"env_id": env_id, "args": args})
-            self._channel.send(build, START_SECONDS)
+        self.fingerprint: fingerprint.Fingerprint = {}
+        self._args = args
+        self._terms = terms
+        self._requests: list[bytes] = []  # the first is with the worker, and the last is awaited
+        self._told_to_drain = False
+        self._start(None)
 
     @staticmethod
     def key_of(env_id: str, args: dict[str, Any]) -> bytes:
         return wire.encode([env_id, sorted(args.items())])
 
-    @property
-    def running(self) -> bool:
-        return self._process.poll() is None
+    def fileno(self) -> int:
+        return self.process.channel.fileno()
 
-    def built(self, client: socket.socket | None = None) -> None:
+    def built(self, client: Stream | None = None) -> None:
         """Wait for the env, or raise why there is none."""
-        try:
-            wire.unwrap(self._exchange(None, max(START_SECONDS, self._step_timeout), client))
-        except BaseException:
-            self.kill()
-            raise
+        wire.unwrap(self._await(client))
 
-    def call(self, method: str, payload: bytes, client: socket.socket | None = None) -> bytes:
-        """The worker's reply, still encoded. If `client` hangs up, the wait is cut short."""
-        return self._exchange(method.encode() + b" " + payload, self._step_timeout, client)
+    def call(self, method: str, payload: bytes, client: Stream | None = None) -> bytes:
+        """The reply, still encoded. If `client` hangs up, the wait is cut short."""
+        self.submit(method, payload)
+        return self._await(client)
 
-    def _exchange(
-        self, request: bytes | None, seconds: float, client: socket.socket | None
-    ) -> bytes:
+    def submit(self, method: str, payload: bytes) -> None:
+        self._requests = [method.encode() + b" " + payload]
+        if self._terms.draining and not self._told_to_drain:
+            self._told_to_drain = True
+            self._requests.insert(0, b"drain " + wire.encode({}))
+        self._send(self._terms.step_timeout)
+
+    def collect(self, readable: bool) -> bytes | None:
+        """The reply, or None if it is still to come."""
         try:
-            if request:
-                self._channel.send(request, seconds)
-            reply = self._await_reply(seconds, client)
+            if not readable:
+                raise TimeoutError
+            message = self.process.channel.receive(self._seconds)
         except TimeoutError:
-            self.kill()
-            raise SimulatorFault(
-                f"The simulator did not answer within {seconds:g} s, and was killed. "
+            return self._fail(
+                f"The simulator did not answer within {self._seconds:g} s, and was killed. "
                 "If it is only slow, raise --step-timeout."
-            ) from None
-        except (EOFError, OSError, ValueError):  # the last two if the farm closed it meanwhile
-            raise SimulatorFault(self._cause_of_death()) from None
+            )
+        except (EOFError, OSError):
+            return self._fail(self.process.cause_of_death())
+        if frames := FRAMES.unpack_from(message)[0]:
+            self._terms.tally.stepped(frames)
+        reply = message[FRAMES.size :]
+        if reply == wire.HEARTBEAT:
+            self._allow(self._seconds)
+            return None
+        if reply.startswith(wire.RETIRING):
+            return self._renew(reply[1:])
+        request = self._requests.pop(0)
+        if request.startswith(b"build "):
+            reply = self._adopt(reply)
         if reply.startswith(wire.FAULT):
+            self._terms.tally.faulted(wire.decode(reply[1:])[1])
             self.kill()
+        if self._requests and self.alive:
+            self._send(self._terms.step_timeout)
+            return None
         return reply
 
-    def _await_reply(self, seconds: float, client: socket.socket | None) -> bytes:
-        watched = [self._channel.socket, *([client] if client else [])]
-        deadline, give_up = time.monotonic() + seconds, float("inf")
-        while (left := min(deadline, give_up) - time.monotonic()) > 0:
-            ready = children.readable(watched, left)
-            if self._channel.socket in ready:
-                if (reply := self._channel.receive(seconds)) != wire.HEARTBEAT:
-                    return reply
-                deadline = time.monotonic() + seconds
-            elif ready:  # a client sends nothing during a call, so it has hung up
-                watched.pop()
+    def _await(self, client: Stream | None) -> bytes:
+        watched: dict[Any, int] = {self: select.POLLIN} | ({client: _HUNG_UP} if client else {})
+        give_up = float("inf")
+        while True:
+            ready = children.ready(watched, min(self.deadline, give_up) - time.monotonic())
+            if self not in ready and client in ready:
+                del watched[client]
                 give_up = time.monotonic() + GRACE_SECONDS
-        raise TimeoutError
+            elif time.monotonic() >= give_up:
+                self.kill()
+                return wire.failure(EnvfarmError("The client hung up."))
+            elif (reply := self.collect(self in ready)) is not None:
+                return reply
 
-    def _cause_of_death(self) -> str:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(GRACE_SECONDS)
+    def _start(self, legacy: Any) -> None:
+        terms = self._terms
+        self.process = WorkerProcess(terms.verbose)
+        orders = {
+            "env_id": self.env_id,
+            "args": self._args,
+            "step_timeout": terms.step_timeout,
+            "limits": asdict(terms.wear),
+            "programs": terms.programs,
+            "legacy": legacy,
+        }
+        self._requests.insert(0, b"build " + wire.encode(orders))
+        self._send(max(START_SECONDS, terms.step_timeout))
+
+    def _renew(self, legacy: bytes) -> bytes | None:
+        self.process.hang_up()
+        self.process.kill(GRACE_SECONDS)
+        if self._terms.draining or not self.alive:
+            self.alive = False
+            return wire.failure(FarmDraining("The farm is stopping. Lease from another."))
+        self._terms.tally.recycled()
+        if self._requests[0].startswith(b"begin "):  # a new lease, which expects nothing yet
+            self.fingerprint = {}
+        self._start(wire.decode(legacy))
+        return None
+
+    def _adopt(self, reply: bytes) -> bytes:
+        """Take the answer to `build`. A lease never changes its env halfway."""
+        if not reply.startswith(wire.RESULT):
+            self.kill()
+            if self.fingerprint:
+                cause = wire.decode(reply[1:])[1]
+                return wire.failure(SimulatorFault(f"The simulator did not start again. {cause}"))
+            return reply
+        before, self.fingerprint = self.fingerprint, wire.unwrap(reply)
+        if before and (changed := fingerprint.differences(before, self.fingerprint)):
+            cause = f"The env changed on the farm during this lease: {', '.join(changed)}."
+            return wire.failure(SimulatorFault(cause))
+        return reply
+
+    def _send(self, seconds: float) -> None:
+        self._allow(seconds)
+        try:
+            self.process.channel.send(self._requests[0], seconds)
+        except (EOFError, OSError):
+            self.process.hang_up()  # `collect` finds it closed, and says why
+
+    def _allow(self, seconds: float) -> None:
+        self._seconds = seconds
+        # A frame may begin just before the next heartbeat would be due.
+        self.deadline = time.monotonic() + seconds + heartbeat_seconds(self._terms.step_timeout)
+
+    def _fail(self, cause: str) -> bytes:
         self.kill()
-        self._listener.join(GRACE_SECONDS)
-        status = self._process.returncode or 0
-        names = {-number: number.name for number in signal.Signals}
-        cause = f"died of {names[status]}" if status in names else f"exited with status {status}"
-        words = " ".join(self._tail.decode(errors="replace").split())
-        return f"The simulator's process {cause}." + (f" Its last output: {words}" if words else "")
-
-    def _listen(self) -> None:
-        """Keep the end of what the simulator prints, for the report if it dies."""
-        if output := self._process.stdout:
-            with output:
-                while data := output.read(1 << 16):
-                    self._tail = (self._tail + data)[-_TAIL_BYTES:]
-                    if self._verbose:
-                        sys.stderr.buffer.write(data)
-                        sys.stderr.flush()
-
-    def hang_up(self) -> None:
-        """Ask the worker to close its simulator and leave."""
-        with suppress(OSError):
-            self._channel.socket.shutdown(socket.SHUT_RDWR)
+        self._terms.tally.faulted(cause)
+        return wire.failure(SimulatorFault(cause))
 
     def kill(self, grace: float = 0) -> None:
-        if self.alive:
-            self.alive = False
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(grace)
-            children.kill(self._process)
-            self._channel.socket.close()
+        self.alive = False
+        self.process.kill(grace)

@@ -11,13 +11,18 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from envfarm.errors import EnvfarmError, from_code
+from envfarm.errors import EnvfarmError, SimulatorFault, from_code
 
 MAX_BYTES = 256 << 20
+MAX_DEPTH = 100
+MAX_VALUES = 1 << 20  # in a message's lists and dicts together; an array counts as one
 
 # A reply starts with one of these bytes, so a farm can pass it on without decoding it.
-RESULT, ERROR, FAULT, HEARTBEAT = b"R", b"E", b"F", b"H"
+RESULT, ERROR, FAULT = b"R", b"E", b"F"
+HEARTBEAT, RETIRING = b"H", b"W"  # only from a worker to its farm
 
+_SMALL_BYTES = 4096
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _ARRAY, _SCALAR, _TUPLE, _BIG_INT = range(1, 5)
 _TUPLE_MARK = msgpack.ExtType(_TUPLE, b"")  # a tuple travels as a list that starts with this
 _DTYPE = re.compile(rb"[<>|][biufcSU][1-9][0-9]{0,5}")
@@ -39,10 +44,49 @@ def encode(value: Any, lossy: bool = False) -> bytes:
 
 
 def decode(data: bytes) -> Any:
+    containers = values = 0
+
+    def counted(items: Any) -> Any:
+        nonlocal containers, values
+        containers += 1
+        values += len(items)
+        if values > MAX_VALUES:
+            raise ValueError(f"it holds over {MAX_VALUES} values, where an array would do")
+        if type(items) is list and items and items[0] is _TUPLE_MARK:
+            return tuple(items[1:])
+        return items
+
     try:
-        return msgpack.unpackb(data, ext_hook=_extension, list_hook=_sequence, strict_map_key=False)
+        if len(data) > _SMALL_BYTES:  # lists are made at their claimed size, so check the claims
+            reader = msgpack.Unpacker(max_buffer_size=len(data))
+            reader.feed(data)
+            reader.skip()
+        most = min(len(data), MAX_VALUES)
+        value = msgpack.unpackb(
+            data,
+            ext_hook=_extension,
+            list_hook=counted,
+            object_hook=counted,
+            strict_map_key=False,
+            max_array_len=most,
+            max_map_len=most,
+        )
+        if containers > MAX_DEPTH:
+            _check_depth(value)
+        return value
+    except msgpack.StackError:
+        raise WireError(f"A message is malformed: {_TOO_DEEP}.") from None
     except (TypeError, ValueError, OverflowError, struct.error, msgpack.UnpackException) as error:
-        raise WireError(f"A message is malformed: {error or type(error).__name__}.") from None
+        raise WireError(f"A message is malformed: {str(error) or type(error).__name__}.") from None
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inner = (item.values() if type(item) is dict else item for item in level)
+        level = [item for items in inner for item in items if type(item) in (dict, list, tuple)]
+    if level:
+        raise ValueError(_TOO_DEEP)
 
 
 def result(value: Any) -> bytes:
@@ -50,7 +94,8 @@ def result(value: Any) -> bytes:
 
 
 def failure(error: EnvfarmError) -> bytes:
-    return (FAULT if error.code == "fault" else ERROR) + encode([error.code, str(error)])
+    tag = FAULT if isinstance(error, SimulatorFault) else ERROR
+    return tag + encode([error.code, str(error)])
 
 
 def unwrap(reply: bytes) -> Any:
@@ -106,7 +151,3 @@ def _extension(code: int, data: bytes) -> Any:
         raise ValueError("an array's size does not match its shape")
     array = array.reshape(shape).copy()  # writable and aligned, as a local env's arrays are
     return array if code == _ARRAY else array[()]
-
-
-def _sequence(items: list[Any]) -> Any:
-    return tuple(items[1:]) if items and items[0] is _TUPLE_MARK else items

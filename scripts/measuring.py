@@ -5,19 +5,24 @@ import hashlib
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 import competitor
 from competitor import storage
 from envfarm.limits import cores
 
 WALKERS = ("Hopper", "Walker2D", "HalfCheetah", "Ant")
+SLOW_SIMS = Path(__file__).with_name("slow_sims.py")
 UNSEEN_EPISODES = 20  # on seeds from 0, which training and validation never use
 
 
@@ -105,3 +110,18 @@ def race(task: str, run: Path, score: float, most_steps: int, *words: object) ->
             counts = {name: status[name] for name in ("steps", "updates")}
             return {"reached": reached, **attempts[-1], **counts, "attempts": attempts}
         seconds += train("--resume", run, "--target-reward", best + 1e-6)
+
+
+@contextmanager
+def farm(env: str, capacity: int) -> Iterator[tuple[str, psutil.Process]]:
+    """A farm on loopback: its address, and its process."""
+    words = ["serve", "--env", env, "--capacity", str(capacity), "--port", "0"]
+    with subprocess.Popen([sys.executable, "-m", "envfarm", *words], stdout=subprocess.PIPE) as p:
+        try:
+            yield re.findall(r" on (\S+),", p.stdout.readline().decode())[0], psutil.Process(p.pid)
+        finally:
+            p.terminate()
+
+
+def cpu_seconds(*processes: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)

@@ -145,6 +145,21 @@ class DDPG:
             weights[name] = weights[name].mean(-1, keepdims=True)
         return weights
 
+    @torch.no_grad()
+    def adopt(self, actor: Weights, critic: Weights) -> None:
+        """Take an agent's networks. Every quantile of every critic starts from its one Q value."""
+        pairs = ((self.actor, actor), (self.slow_actor, actor))
+        for stack, weights in (*pairs, (self.critics, critic), (self.slow_critics, critic)):
+            for name, array in weights.items():
+                getattr(stack, name).copy_(torch.tensor(array))
+
+    @torch.no_grad()
+    def rescale_critics(self, factor: float, shift: float) -> None:
+        last = self.settings.layers
+        for stack in (self.critics, self.slow_critics):
+            getattr(stack, f"weight{last}").mul_(factor)
+            getattr(stack, f"bias{last}").mul_(factor).add_(shift)
+
     def state(self) -> dict[str, np.ndarray]:
         """A copy of all that `restore` needs to carry on exactly, on any device."""
         state = {"updates": np.array(self.updates)}

@@ -24,17 +24,21 @@ class DDPGSettings(Settings):
     dropped_quantiles: int = setting(
         0, "highest of the critics' pooled outputs left out of the target", low=0
     )
-    target_noise: float = setting(0.1, "noise on the target's action", low=0, high=1)
+    target_noise: float = setting(
+        0.1, "noise on the target's action", low=0, high=1, resumable=True
+    )
     target_actor: bool = setting(False, "bootstrap with a slow copy of the actor")
-    tau: float = setting(0.05, "share by which targets move at each update", low=1e-6, high=1)
+    tau: float = setting(
+        0.05, "share by which targets move at each update", low=1e-6, high=1, resumable=True
+    )
 
     # Optimisation
-    batch_size: int = setting(128, "transitions in an update", low=1, high=65536)
+    batch_size: int = setting(128, "transitions in an update", low=1, high=65536, resumable=True)
     actor_lr: float = setting(1e-3, "the actor's learning rate", low=0, resumable=True)
     critic_lr: float = setting(1e-3, "the critics' learning rate", low=0, resumable=True)
     actor_delay: int = setting(2, "critic updates for each actor update", low=1)
     saturation_penalty: float = setting(
-        0.02, "penalty on the actor's squared output before the tanh", low=0
+        0.02, "penalty on the actor's squared output before the tanh", low=0, resumable=True
     )
     fused: bool = setting(True, "on a CPU, update in the C kernel, not in torch", resumable=True)
 

@@ -34,5 +34,7 @@ def run(arguments: Namespace) -> None:
         f"from {min(lengths)} to {max(lengths)}"
     )
     print(f"  falls   {score['falls']}")
+    if "solved" in score:
+        print(f"  solved  {score['solved']:.0%} at their end")
     if score["faults"]:
         print(f"  faults  {score['faults']} more episodes were cut short, and are not counted")

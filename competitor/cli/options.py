@@ -1,9 +1,9 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
-from envfarm.commandline import add_key_file, between, pair
+from envfarm.commandline import add_env_args, add_key_file, between
 from envfarm.limits import MAX_CAPACITY
 
 
@@ -14,18 +14,6 @@ def keywords(arguments: Namespace) -> dict[str, Any]:
     }
     options["env_args"] = dict(options.pop("env_arg"))
     return options
-
-
-def add_env_args(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--env-arg",
-        type=pair,
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="KEY=VALUE",
-        help="an argument for the env's constructor; may be repeated",
-    )
 
 
 def add_env(parser: ArgumentParser) -> None:
@@ -41,6 +29,12 @@ def add_farm(parser: ArgumentParser) -> None:
         help="where to lease simulators; may be repeated (default: embedded, on this machine)",
     )
     add_key_file(parser)
+    parser.add_argument(
+        "--allow-mismatch",
+        action="store_true",
+        default=SUPPRESS,
+        help="take simulators whose source, version, arguments or spaces differ",
+    )
 
 
 def add_simulators(parser: ArgumentParser) -> None:

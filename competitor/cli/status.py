@@ -1,35 +1,63 @@
 """Show how a run is doing, live or stopped."""
 
 import json
+import sys
+import textwrap
 from argparse import ArgumentParser, Namespace
 from datetime import timedelta
+from typing import Any
+
+from envfarm.commandline import printable
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="RUN", help="a run folder")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--features", action="store_true", help="add each feature's mean and spread"
+    )
 
 
 def run(arguments: Namespace) -> None:
+    from competitor.training.features import features
     from competitor.training.run import Run
 
-    status = Run(arguments.source).status()
+    opened = Run(arguments.source)
+    status = opened.status()
+    for note in [*opened.notes, *(error.damage for error in opened.manifests()[1])]:
+        print(note, file=sys.stderr)
+    if arguments.features:
+        status["features"] = features(opened)
     if arguments.json:
         print(json.dumps(status))
         return
     recent, best = status.get("recent_return"), status.get("best_score")
     snapshots = status["snapshots"]
+    by_farm = ", ".join(f"{n} at {farm}" for farm, n in status.get("faults_by_farm", {}).items())
     rows = {
         "steps": f"{status['steps']} of {status['total_steps']}",
         "episodes": status["episodes"],
         "updates": status["updates"],
         "memory": f"{status['memory']} transitions",
-        "faults": status["faults"],
+        "faults": f"{status['faults']}" + f" ({by_farm})" * bool(by_farm),
         "time": timedelta(seconds=round(status["seconds"])),
         "return": "none yet" if recent is None else f"{recent:.1f} in recent episodes, with noise",
         "best": "not validated yet" if best is None else f"{best:.1f} in validation",
         "snapshots": ", ".join(map(str, ["..."] * (len(snapshots) > 8) + snapshots[-8:])) or "none",
     }
-    print(f"{status['run']}: {status['env']}, {status['state']}")
+    why = f" by its {status['reason']}" if status["state"] == "stopped" else ""
+    print(f"{status['run']}: {status['env']}, {status['state']}{why}")
     for name, value in rows.items():
         print(f"  {name:<10} {value}")
+    print(textwrap.fill(printable(status["advice"]), 90, break_on_hyphens=False))
+    if arguments.features:
+        _print_features(status["features"])
+
+
+def _print_features(features: list[dict[str, Any]]) -> None:
+    width = max(len("feature"), *(len(feature["name"]) for feature in features))
+    print(f"\n{'feature':<{width}} {'mean':>11} {'spread':>11}")
+    for f in features:
+        flag = "  constant" * f["constant"]
+        print(f"{printable(f['name']):<{width}} {f['mean']:11.4g} {f['std']:11.4g}{flag}")
+    print(f"{sum(f['constant'] for f in features)} of {len(features)} are constant.")

@@ -4,9 +4,10 @@ import dataclasses
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
-from competitor.cli.options import add_env_args, add_farm, keywords
+from competitor.cli.options import add_farm, keywords
 from competitor.settings import flag
 from competitor.training.settings import GROUPS
+from envfarm.commandline import add_env_args
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -16,6 +17,8 @@ def add_options(parser: ArgumentParser) -> None:
     add("--out", metavar="RUN", help="a new folder for the run")
     add("--resume", metavar="RUN", help="carry a run on; settings marked * may change")
     add("--config", metavar="FILE.toml", help="settings, as `name = value`; flags win")
+    add("--init-from", metavar="RUN|AGENT", help="start from that agent's weights")
+    add("--init-memory", action=BooleanOptionalAction, help="and from that run's memory")
     add_env_args(parser)
     add_farm(parser)
     for group in GROUPS:
@@ -23,7 +26,7 @@ def add_options(parser: ArgumentParser) -> None:
         for field in dataclasses.fields(group):
             rules = field.metadata
             text = rules["doc"] + ("" if field.default is None else f" (default: {field.default})")
-            form: dict[str, Any] = {"metavar": "|".join(rules["choices"]) or "N"}
+            form: dict[str, Any] = {"metavar": "|".join(rules["choices"]) or rules["form"]}
             if field.type is bool:
                 form = {"action": BooleanOptionalAction}
             text += " *" * rules["resumable"]

@@ -6,12 +6,18 @@ import numpy as np
 
 from competitor.errors import SettingsError
 from competitor.memory.batches import Batches, Draw
+from competitor.memory.room import too_large
 from competitor.policy.normaliser import Normaliser
 
 START = -1  # in `previous`, for an episode's first frame
+LOST = -2  # in `previous`, where that row could not be restored
 _MOST_DRAWS = 1000
 
 Rows = dict[str, np.ndarray]  # a run of rows, column by column
+
+
+def bytes_per_row(features: int, actions: int) -> int:
+    return 4 * (features + actions + 1) + 1 + 2 * 8
 
 
 class Ring:
@@ -26,6 +32,7 @@ class Ring:
         self.capacity = capacity
         self.written = 0
         self.transitions = 0
+        self._floor = 0  # no earlier row was restored
         try:
             self._columns = {
                 "frame": np.zeros((capacity, features), np.float32),
@@ -36,10 +43,7 @@ class Ring:
             }
             self._next = np.zeros(capacity, np.int64)  # derived; 0 where no row follows
         except (MemoryError, ValueError):
-            raise SettingsError(
-                f"A memory of {capacity} frames of {features} features does not fit in this "
-                "machine. Lower --memory-size."
-            ) from None
+            raise too_large(capacity, bytes_per_row(features, actions)) from None
 
     @property
     def row_bytes(self) -> int:
@@ -47,7 +51,7 @@ class Ring:
 
     @property
     def oldest(self) -> int:
-        return max(self.written - self.capacity, 0)
+        return max(self.written - self.capacity, self._floor)
 
     def begin(self, frame: np.ndarray) -> int:
         """Store an episode's first frame. Returns its row, for `extend`."""
@@ -90,12 +94,25 @@ class Ring:
         return {name: column[places] for name, column in self._columns.items()}
 
     def restore(self, written: int, segments: Iterable[tuple[int, Rows]]) -> None:
-        """Fill an empty memory from runs of rows, each with the number of its first."""
-        self.written = written
+        """Fill an empty memory from runs of rows, in order, each with the number of its first.
+
+        There may be gaps between them. No transition or window reaches into one.
+        """
+        self.written = self._floor = written
+        edges: list[int] = []  # where each run starts and stops
         for start, rows in segments:
-            numbers = np.arange(len(rows["previous"])) + start
+            numbers, previous = np.arange(len(rows["previous"])) + start, rows["previous"]
+            self._floor = min(self._floor, start)
+            self._lose(edges[-1] if edges else start, start)
+            edges += [start, start + len(numbers)]
+            there = (previous == START) | (np.searchsorted(edges, previous, "right") % 2 == 1)
+            rows = rows | {"previous": np.where(there, previous, LOST)}
             held = numbers >= self.oldest
             self._write(numbers[held], {name: column[held] for name, column in rows.items()})
+        self._lose(edges[-1] if edges else written, written)
+
+    def _lose(self, start: int, stop: int) -> None:
+        self._columns["previous"][np.arange(max(start, self.oldest), stop) % self.capacity] = LOST
 
     def draw(
         self,

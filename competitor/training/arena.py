@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from competitor.errors import CompetitorError
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Pipeline
-from competitor.tasks.fit import check_fit
 from competitor.training.choice import Choice
 from competitor.training.crew import Crew
 from competitor.training.leases import Leases
@@ -47,13 +46,14 @@ def open_arena(
     farm: Farms | None = None,
     key_file: KeyFile = None,
     workers: int | None = None,
+    allow_mismatch: bool = False,
 ) -> Iterator[Arena]:
     """Lease the chosen agent's env, no more of them than a trial has `episodes`."""
     task = choice.task
     workers = workers or (None if farm else min(limits.cores(), episodes))
-    with Leases(task, farm, key_file, workers, choice.home, choice.step_timeout) as leases:
+    with Leases(
+        task, farm, key_file, workers, choice.home, choice.step_timeout, allow_mismatch
+    ) as leases:
         envs = leases.take(episodes)
-        for leased in envs:
-            check_fit(pipeline, leased.example_observation, leased.action_space)
-        with Crew(envs, len(envs), leases.acquire, pipeline, task.frame_limit) as crew:
+        with Crew(envs, len(envs), leases, pipeline, task.frame_limit) as crew:
             yield Arena(crew)

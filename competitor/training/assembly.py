@@ -54,6 +54,7 @@ def ensemble(
     farm: Farms | None = None,
     key_file: KeyFile = None,
     workers: int | None = None,
+    allow_mismatch: bool = False,
     say: Callable[[str], None] = lambda line: None,
 ) -> Agent:
     """Write an agent of at most `ace` actors to the new file `out`.
@@ -71,7 +72,7 @@ def ensemble(
     first = choose(next(filter(os.path.isdir, sources), sources[0]), None, env, env_args)
     pipeline = first.agent.pipeline
     candidates = _distinct(c for source in sources for c in _offers(source, pick, ace, pipeline))
-    with open_arena(first, pipeline, episodes, farm, key_file, workers) as arena:
+    with open_arena(first, pipeline, episodes, farm, key_file, workers, allow_mismatch) as arena:
         policy, score = select(arena, candidates, ace, vote, episodes, say)
     agent = Agent(pipeline, policy, first.task, score)
     agent.save(out)
@@ -125,7 +126,7 @@ def _offers(
         agents = [load(source, pick)]
     else:
         run = Run(source)
-        newest_first = (run.agent(step) for step in reversed(run.snapshots))
+        newest_first = _snapshots(run)
         agents = sorted(newest_first, key=lambda a: (a.score is None, -(a.score or 0)))[:most]
         agents = agents or [run.agent()]
     for agent in agents:
@@ -137,6 +138,15 @@ def _offers(
                 )
         for member in agent.policy.members:
             yield Candidate(f"{Path(source)}, step {member.step}", member)
+
+
+def _snapshots(run: Run) -> Iterable[Agent]:
+    for step in reversed(run.snapshots):
+        try:
+            yield run.agent(step)
+        except AgentError:
+            if run.agent_path(step).exists():  # and was not just pruned by a live run
+                raise
 
 
 def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:

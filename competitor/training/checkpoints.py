@@ -1,73 +1,77 @@
-"""Checkpoints. New files are written first, and then the manifest that names them is replaced."""
+"""Writes checkpoints. New files come first, and then the manifest that names them is replaced."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from competitor import storage
-from competitor.errors import RunError
-from competitor.memory.ring import Ring, Rows
-from competitor.training.run import RESTORE, Run
+from competitor.memory.ring import Ring
+from competitor.training.recovery import Manifest, files_of, learner_name, recover, segment_name
+from competitor.training.run import MANIFESTS, Run
 
-SEGMENT_BYTES = 32 << 20  # bounds the copy that a save makes
+SEGMENT_BYTES = 16 << 20  # bounds the copy that a save makes, and the time that it takes
 
 
 class Checkpoints:
-    """Memory is stored as immutable segments, so a save costs only the rows that are new."""
+    """Memory is stored as immutable segments, so a save costs only the rows that are new.
+
+    The newest two checkpoints are kept.
+    """
 
     def __init__(self, run: Run, memory: Ring) -> None:
+        self.notes: list[str] = []  # on damage that `load` found
+        self.kept: list[Manifest] = []  # newest first
         self._run = run
         self._folder = run.path / "checkpoint"
         self._memory = memory
         self._segments: list[list[int]] = []  # the first row of each, and the one after its last
-        self._number = 0
+        self._stored = 0  # rows
+        self._stride = max(SEGMENT_BYTES // memory.row_bytes, 1)
+
+    def spill(self) -> None:
+        """Write a full segment ahead of the next save, if there is one, so no save takes long."""
+        if self._memory.written - max(self._stored, self._memory.oldest) >= self._stride:
+            self._write_segment()
 
     def save(self, content: dict[str, Any], arrays: storage.Arrays) -> None:
-        memory = self._memory
-        segments = [segment for segment in self._segments if segment[1] > memory.oldest]
-        stride = max(SEGMENT_BYTES // memory.row_bytes, 1)
-        for start in range(segments[-1][1] if segments else memory.oldest, memory.written, stride):
-            stop = min(start + stride, memory.written)
-            rows = memory.rows(start, stop)
-            storage.write_arrays(self._folder / _segment_name(start, stop), "memory", {}, rows)
-            segments.append([start, stop])
-        self._number += 1
-        storage.write_arrays(self._folder / self._learner_name, "learner", {}, arrays)
-        self._publish({"number": self._number, "segments": segments, **content})
-        self._segments = segments
-        named = {self._learner_name, *(_segment_name(*segment) for segment in segments)}
-        for pattern in ("learner-*", "memory-*"):
-            for file in self._folder.glob(pattern):
-                if file.name not in named:
-                    file.unlink()
+        while self._stored < self._memory.written > self._memory.oldest:
+            self._write_segment()
+        self._segments = [segment for segment in self._segments if segment[1] > self._memory.oldest]
+        number = self.kept[0]["number"] + 1 if self.kept else 1
+        storage.write_arrays(self._folder / learner_name(number), "learner", {}, arrays)
+        files = {"number": number, "segments": list(self._segments), "written": self._stored}
+        kept = [files | content, *self.kept[:1]]
+        for name, manifest in reversed(list(zip(MANIFESTS, kept, strict=False))):
+            storage.write_json(self._run.path / name, "checkpoint", manifest)
+        self.kept = kept
+        for name in self._files() - set().union(*map(files_of, kept)):
+            (self._folder / name).unlink()
 
     def mark(self, state: str) -> None:
         """Record how the run ended, and keep the last checkpoint as it is."""
-        if manifest := self._run.manifest():
-            self._publish(manifest | {"state": state})
-
-    def _publish(self, manifest: dict[str, Any]) -> None:
-        storage.write_json(self._run.path / "checkpoint.json", "checkpoint", manifest)
+        if self.kept:
+            marked = self.kept[0] | {"state": state}
+            storage.write_json(self._run.path / MANIFESTS[0], "checkpoint", marked)
 
     def load(self) -> tuple[dict[str, Any], storage.Arrays] | None:
-        """Fill the memory, and return what `save` was given."""
-        if (manifest := self._run.manifest()) is None:
+        """Fill the memory, and return what `save` was given. Damaged files are set aside."""
+        if (found := recover(self._run, self._memory)) is None:
             return None
-        self._number, self._segments = manifest["number"], manifest["segments"]
-        self._memory.restore(self._segments[-1][1] if self._segments else 0, self._read_segments())
-        return manifest, self._read(self._learner_name, "learner")
+        self.kept, self.notes = [found.manifest], found.notes
+        self._segments, self._stored = list(found.manifest["segments"]), found.manifest["written"]
+        if found.notes:
+            unused = [self._folder / name for name in self._files() - files_of(found.manifest)]
+            for file in [self._run.path / MANIFESTS[0]] * found.fell_back + unused:
+                storage.set_aside(file, self._run.damaged)
+        return found.manifest, found.arrays
 
-    @property
-    def _learner_name(self) -> str:
-        return f"learner-{self._number}.safetensors"
+    def _write_segment(self) -> None:
+        start = max(self._stored, self._memory.oldest)
+        stop = min(start + self._stride, self._memory.written)
+        rows = self._memory.rows(start, stop)
+        storage.write_arrays(self._folder / segment_name(start, stop), "memory", {}, rows)
+        self._segments.append([start, stop])
+        self._stored = stop
 
-    def _read_segments(self) -> Iterator[tuple[int, Rows]]:
-        for start, stop in self._segments:
-            yield start, self._read(_segment_name(start, stop), "memory")
-
-    def _read(self, name: str, kind: str) -> storage.Arrays:
-        with storage.reading(self._folder / name, RunError, RESTORE):
-            return storage.read_arrays(self._folder / name, kind)[1]
-
-
-def _segment_name(start: int, stop: int) -> str:
-    return f"memory-{start}-{stop}.safetensors"
+    def _files(self) -> set[str]:
+        return {
+            file.name for kind in ("learner", "memory") for file in self._folder.glob(f"{kind}-*")
+        }

@@ -1,31 +1,34 @@
 """Collection: gives simulators their next stretch of an episode, and stores what comes back."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from competitor.policy.ace import Ensemble
-from competitor.training.crew import Done, Job, Lane
+from competitor.training.lane import Done, Job, Lane
 from competitor.training.learning import Learning
-from competitor.training.rollout import FELL, TIMED_OUT, Start
+from competitor.training.rollout import FELL, TIMED_OUT, Chunk, Start
 from competitor.training.settings import RunSettings
 
 CHUNK_STEPS = 50  # a simulator gets the learner's newest actor at least this often
 SEEDS = (2_000_000, 2**31)  # above those of validation, and those that users evaluate on
 SCOUT_STEPS = 2000  # from one scout to the next
 
-
-class Ending(NamedTuple):
-    real_return: float
-    scout: Ensemble | None  # the snapshot that played the episode, if one did
+FAULT, FARM_LOST = "fault", "farm lost"  # further ways for an episode to end
 
 
 @dataclass
-class _Episode:
-    head: int
-    scout: Ensemble | None
-    tail: int = -1  # the memory row that it has reached
+class Ending:
+    """An episode as far as it is stored. `end` is empty while it goes on."""
+
+    start: Start
+    head: int = 0
+    scout: Ensemble | None = None  # the snapshot that plays it, if one does
+    tail: int | None = None  # the memory row that it has reached
+    shaped_return: float = 0.0
+    real_return: float = 0.0
+    length: int = 0
+    end: str = ""
 
 
 class Collection:
@@ -40,51 +43,82 @@ class Collection:
         self._settings = settings
         self._learning = learning
         self._rng = rng
-        self._playing: dict[Lane, _Episode] = {}
+        self._playing: dict[Lane, Ending] = {}
         self._scouted_at = settings.warmup
 
     def in_episode(self, lane: Lane) -> bool:
         return lane in self._playing and self.steps < self._settings.steps
 
     def next_job(self, lane: Lane, most_steps: int) -> Job:
-        s = self._settings
-        start = None if lane in self._playing else self._begin(lane)
-        if self.steps < s.warmup:
-            return Job(None, start, min(CHUNK_STEPS, most_steps, s.warmup - self.steps))
-        episode = self._playing[lane]
-        policy = episode.scout or self._learning.actor(episode.head)
-        return Job(policy, start, min(CHUNK_STEPS, most_steps))
-
-    def _begin(self, lane: Lane) -> Start:
-        s, rng = self._settings, self._rng
+        """For a lane that has no job."""
+        if lane in self._playing:
+            return self._job(self._playing[lane], None, most_steps)
         scout = None
-        if s.target_reward is not None and self.steps >= self._scouted_at + SCOUT_STEPS:
+        if self._scout_is_due():
             self._scouted_at = self.steps
             scout = self._learning.snapshot(self.steps)
-        self._playing[lane] = _Episode(int(rng.integers(s.heads)), scout)
-        noise = 0 if scout else rng.uniform(0, s.noise)
-        return Start(int(rng.integers(*SEEDS)), noise, s.noise_correlation)
+        head = int(self._rng.integers(self._settings.heads))
+        episode = self._playing[lane] = Ending(self._start(bool(scout)), head, scout)
+        return self._job(episode, episode.start, most_steps)
+
+    def further_job(self, lane: Lane, most_steps: int) -> Job | None:
+        """To follow a lane's present job, wherever that ends; so only where any episode will do."""
+        episode = self._playing.get(lane)
+        if self._settings.heads > 1 or self._scout_is_due() or (episode and episode.scout):
+            return None
+        start = self._start(scout=False)
+        return self._job(Ending(start), start, most_steps, carry_on=True)
+
+    def _job(self, episode: Ending, start: Start | None, most: int, carry_on: bool = False) -> Job:
+        steps, warmup_left = min(CHUNK_STEPS, most), self._settings.warmup - self.steps
+        if warmup_left > 0 and not self._learning.inherited:
+            return Job(None, start, min(steps, warmup_left), carry_on)
+        return Job(episode.scout or self._learning.actor(episode.head), start, steps, carry_on)
+
+    def _scout_is_due(self) -> bool:
+        wanted = self._settings.target_reward is not None
+        return wanted and self.steps >= self._scouted_at + SCOUT_STEPS
+
+    def _start(self, scout: bool) -> Start:
+        noise = 0 if scout else self._rng.uniform(0, self._settings.noise)
+        return Start(int(self._rng.integers(*SEEDS)), noise, self._settings.noise_correlation)
 
     def record(self, done: Done) -> Ending | None:
-        """Returns how the episode ended, if it has come to a proper end."""
-        episode = self._playing.pop(done.lane)
-        chunks = [chunk for chunk in done.chunks if len(chunk.rewards)]
-        if not chunks:
+        """Returns the episode, if it is over."""
+        episode = self._playing.pop(done.lane, None)
+        if episode is None and done.job.start and (done.chunks or done.fault):
+            episode = Ending(done.job.start)
+        if episode is None:
             return None
-        memory = self._learning.memory
-        if chunks[0].first is not None:
-            episode.tail = memory.begin(chunks[0].first)
+        chunks = [chunk for chunk in done.chunks if len(chunk.rewards)]
+        if chunks and not self._store(episode, chunks, done.chunks[-1].end == FELL):
+            return None
+        if done.loss:
+            episode.end = FAULT if done.simulator_failed else FARM_LOST
+            return episode if done.fault else None
+        episode.end = done.chunks[-1].end
+        if not episode.end:
+            self._playing[done.lane] = episode
+            return None
+        self.episodes += episode.end in (FELL, TIMED_OUT)
+        return episode
+
+    def _store(self, episode: Ending, chunks: list[Chunk], fell: bool) -> bool:
+        """Returns whether all were wanted. Others may have done a late lane's steps meanwhile."""
+        room = self._settings.steps - self.steps
         actions, rewards, frames = (
-            np.concatenate([getattr(chunk, name) for chunk in chunks])
+            np.concatenate([getattr(chunk, name) for chunk in chunks])[:room]
             for name in ("actions", "rewards", "frames")
         )
-        last = done.chunks[-1]
-        episode.tail = memory.extend(episode.tail, actions, rewards, frames, fell=last.end == FELL)
+        whole = len(rewards) == sum(len(chunk.rewards) for chunk in chunks)
+        memory = self._learning.memory
+        if room and chunks[0].first is not None:
+            episode.tail = memory.begin(chunks[0].first)
+        if not room or episode.tail is None:
+            return False
+        episode.tail = memory.extend(episode.tail, actions, rewards, frames, fell and whole)
         self._learning.scales.add(frames, rewards)
         self.steps += len(rewards)
-        if not last.end and not done.fault:
-            self._playing[done.lane] = episode
-        if last.end not in (FELL, TIMED_OUT):
-            return None
-        self.episodes += 1
-        return Ending(last.real_return, episode.scout)
+        episode.shaped_return += float(rewards.sum(dtype=float))
+        episode.real_return, episode.length = chunks[-1].real_return, chunks[-1].length
+        return whole

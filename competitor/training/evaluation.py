@@ -27,6 +27,7 @@ def evaluate(
     farm: Farms | None = None,
     key_file: KeyFile = None,
     workers: int | None = None,
+    allow_mismatch: bool = False,
 ) -> dict[str, Any]:
     """Play a run's agent, or an agent file, on the seeds from `seed` upwards, without noise.
 
@@ -37,7 +38,7 @@ def evaluate(
     choice = choose(source, pick, env, env_args)
     agent = choice.agent
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
-    with open_arena(choice, pipeline, episodes, farm, key_file, workers) as arena:
+    with open_arena(choice, pipeline, episodes, farm, key_file, workers, allow_mismatch) as arena:
         trial = arena.play(agent.policy, range(seed, seed + episodes))
     ends, returns = trial.episodes, trial.returns
     if not ends:
@@ -51,6 +52,7 @@ def evaluate(
         "lengths": [end.length for end in ends.values()],
         "seeds": list(ends),
         "falls": sum(end.end == FELL for end in ends.values()),
+        **({} if (solved := trial.mean_of("solved")) is None else {"solved": solved}),
         "faults": len(trial.faults),
         "actors": agent.policy.actors,
         "critics": agent.policy.critics,

@@ -1,33 +1,39 @@
-"""Starts or resumes a run: checks what was asked, gets simulators, and hands over to the loop."""
+"""Starts or resumes a run: gets simulators, writes the run down, and hands over to the loop."""
 
-import json
+import math
 import os
+import platform
 import shlex
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from competitor.errors import CompetitorError, RunError, SettingsError
-from competitor.policy.agent import Task
-from competitor.settings import read_config
-from competitor.tasks.fit import check_fit, pipeline_for
-from competitor.tasks.presets import preset
+from competitor import storage
+from competitor.errors import CompetitorError, RunError
+from competitor.tasks.fit import pipeline_for
 from competitor.training.crew import Crew
-from competitor.training.leases import Leases, is_embedded
+from competitor.training.leases import Leases
+from competitor.training.plan import Plan, plan
+from competitor.training.request import Place, Request
 from competitor.training.run import Run, lock, refuse_occupied
-from competitor.training.settings import Config
-from competitor.training.signals import StopRequest
+from competitor.training.signals import STOP_FILE, TIME_LIMIT, StopRequest
 from envfarm.address import Farms
 from envfarm.keys import KeyFile
+from envfarm.lease import LeasedEnv
+
+if TYPE_CHECKING:
+    from competitor.training.loop import Trainer
 
 DEFAULT_FRAME_LIMIT = 10_000  # for an env that declares none, so that validation always ends
-
-Place = str | os.PathLike[str]
+MOST_LAUNCHES = 100  # that a run remembers: its first, and the newest
 
 
 def train(
@@ -39,84 +45,67 @@ def train(
     env_args: Mapping[str, Any] | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
+    init_from: Place | None = None,
+    init_memory: bool | None = None,
+    allow_mismatch: bool | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
     """Train on `env` in the new folder `out`, or `resume` a run. `settings` are the flags' names.
 
-    Settings override the TOML file `config`, which overrides the env's preset. A signal saves the
+    Arguments override the TOML file `config`, which overrides the env's preset. A signal saves the
     run, and then has its usual effect: KeyboardInterrupt for Ctrl-C, and otherwise SystemExit.
     """
-    values = (read_config(config) if config else {}) | settings
-    if resume is None:
-        if not isinstance(env, str) or not out:
-            raise SettingsError("Give an env's id and --out RUN, or --resume RUN.")
-        path, old, home = Path(out), None, os.getcwd()
-        chosen = Config.of(values, preset(env))
-        task = Task(env, _storable(env_args or {}))
-        refuse_occupied(path)
-    else:
-        path, old = Path(resume), Run(resume)
-        task, home, farm = old.task, old.home, farm or old.farm
-        if (env or task.id) != task.id or (env_args and _storable(env_args) != task.args) or out:
-            raise SettingsError("A resumed run keeps its env and folder. Give only --resume RUN.")
-        status = old.status()
-        if "steps" in values and old.config.run.is_met_by(status.get("best_score")):
-            values = {"target_reward": None} | values  # or it would stop before the first step
-        chosen = old.config.resumed(values)
-        if chosen.run.steps < (done := status["steps"]):
-            raise SettingsError(
-                f"{path} is already at step {done}. --steps is the total, so give more than that."
-            )
-    s = chosen.run
-
+    began = time.monotonic()
+    flags = {
+        "env": env,
+        "out": out,
+        "resume": resume,
+        "env_args": env_args,
+        "farm": farm or None,
+        "key_file": key_file,
+        "init_from": init_from,
+        "init_memory": init_memory,
+        "allow_mismatch": allow_mismatch,
+    }
+    request = Request.of(config, flags, settings)
+    p = plan(request)
+    s = p.config.run
+    stop = StopRequest(p.path, began + (s.time_limit or math.inf))
     with ExitStack() as held:
-        if old:
-            held.enter_context(lock(path))
-        leases = held.enter_context(Leases(task, farm, key_file, s.workers, home, s.step_timeout))
-        # torch loads while the embedded farm starts.
-        from competitor.training.learning import check_device
-        from competitor.training.loop import Trainer
-
-        check_device(s.device)
-        envs = leases.take()
-        pipeline = old.pipeline if old else pipeline_for(envs[0], s.action_repeat, s.window_length)
-        for leased in envs:
-            check_fit(pipeline, leased.example_observation, leased.action_space)
-
-        stop = held.enter_context(StopRequest())
-        if not old:
-            held.enter_context(lock(path))
-            refuse_occupied(path)  # again, now that nobody else can be starting here
+        if p.old:
+            held.enter_context(lock(p.path))
+            stop.clear()
+        task = (
+            replace(p.task, args=p.task.args | {"render_mode": "rgb_array"}) if s.film else p.task
+        )
+        options = p.home, s.step_timeout, request.allow_mismatch
+        leases = Leases(task, p.farm, request.key_file, s.workers, *options, **s.recycling)
+        held.enter_context(leases)
+        _check_device(p, asked="device" in request.settings)  # torch loads as the farm starts
+        envs = leases.take(expected=p.old.fingerprint if p.old else None)
+        p.pipeline = p.pipeline or pipeline_for(envs[0], s.action_repeat, s.window_length)
+        if not p.old:
             unlimited = None if envs[0].time_limit else DEFAULT_FRAME_LIMIT
-            task = replace(task, frame_limit=s.max_episode_length or unlimited)
-        run = Run.write(path, task, pipeline, chosen, _farm_names(farm), home)
-        size = s.workers or len(envs)
-        crew = Crew(envs, size, leases.acquire, pipeline, task.frame_limit, s.reproducible)
+            p.task = replace(p.task, frame_limit=s.max_episode_length or unlimited)
+        size = s.workers or (len(envs) if s.reproducible else leases.most)
+        crew = Crew(envs, size, leases, p.pipeline, p.task.frame_limit, s.reproducible)
         held.enter_context(crew)
+        held.enter_context(stop)
+        if not p.old:
+            held.enter_context(lock(p.path))
+            refuse_occupied(p.path)  # again, now that nobody else can be starting here
+        again = _resume_command(p.path, request.key_file)
         try:
-            trainer = Trainer(run, crew, quiet)
-        except CompetitorError:
-            if old:
-                Run.write(path, old.task, old.pipeline, old.config, old.farm, old.home)
-            else:  # nothing was learnt, and the same --out should work with better settings
-                (path / "run.json").unlink()
-            raise
-        try:
+            run, trainer = _open(p, envs[0], crew, quiet)
             trainer.train(stop)
+            stop.clear()
         except OSError as error:
             raise RunError(
-                f"Cannot write to {path}: {error.strerror or error}. The last checkpoint is whole. "
-                f"Make room, then: {_resume_command(path, key_file)}"
+                f"Cannot write to {p.path}: {error.strerror or error}. The last checkpoint is "
+                f"whole. Make room, then: {again}"
             ) from None
-        if stop.signal:
-            trainer.progress.say(
-                f"Saved at step {trainer.steps}. Resume with:\n  {_resume_command(path, key_file)}"
-            )
-        else:
-            agent = run.agent()
-            end = "Met the target" if s.is_met_by(agent.score) else "Finished"
-            trainer.progress.say(f"{end} at step {trainer.steps}. {path} holds {agent}.")
+        trainer.progress.say(_farewell(run, trainer, stop, again))
     if stop.signal == signal.SIGINT:
         raise KeyboardInterrupt
     if stop.signal:
@@ -124,21 +113,56 @@ def train(
     return run
 
 
-def _storable(args: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments as they will read back, so that a resumed env is built the same way."""
+def _check_device(p: Plan, asked: bool) -> None:
+    from competitor.training.learning import check_device
+
     try:
-        return json.loads(json.dumps(dict(args)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise SettingsError(
-            f"The env's arguments cannot be stored: {error}. Use numbers, text, lists and dicts."
-        ) from None
+        check_device(p.config.run.device)
+    except CompetitorError:
+        if asked or not p.old:
+            raise
+        p.config = p.config.resumed({"device": "cpu"})
+        p.notes.append("The run was on a GPU, and torch finds none here. It goes on on the CPU.")
 
 
-def _farm_names(farm: Farms | None) -> list[str] | None:
-    if not farm or is_embedded(farm):
-        return None
-    names = [str(name) for name in ([farm] if isinstance(farm, str | os.PathLike) else farm)]
-    return [os.path.abspath(name) if os.path.isfile(name) else name for name in names]
+def _open(p: Plan, env: LeasedEnv, crew: Crew, quiet: bool) -> tuple[Run, "Trainer"]:
+    from competitor.training.loop import Trainer
+
+    assert p.pipeline
+    launches = [*(p.old.launches if p.old else []), _this_launch()]
+    del launches[1 : 1 - MOST_LAUNCHES]
+    file = p.path / "run.json"
+    before = file.read_bytes() if file.exists() else None
+    more = {"fingerprint": env.fingerprint, "origin": p.origin, "launches": launches}
+    run = Run.write(p.path, p.task, p.pipeline, p.config, p.farm, p.home, **more)
+    run.notes = p.notes
+    try:
+        return run, Trainer(run, crew, quiet)
+    except CompetitorError:  # nothing was learnt, and the same command should work once mended
+        storage.replace(file, before) if before is not None else file.unlink()
+        raise
+
+
+def _this_launch() -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for package in ("competitor", "torch", "numpy", "gymnasium"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "command": shlex.join([os.path.basename(sys.argv[0]), *sys.argv[1:]])[:10_000],
+        "versions": versions,
+    }
+
+
+def _farewell(run: Run, trainer: "Trainer", stop: StopRequest, again: str) -> str:
+    early = {TIME_LIMIT: "The time is up. ", STOP_FILE: "Found the stop file. "}
+    if stop.signal or trainer.reason in early:
+        why = early.get(trainer.reason, "")
+        return f"{why}Saved at step {trainer.steps}. Resume with:\n  {again}"
+    agent = run.agent()
+    end = "Met the target" if run.config.run.is_met_by(agent.score) else "Finished"
+    return f"{end} at step {trainer.steps}. {run.path} holds {agent}."
 
 
 def _resume_command(path: Path, key_file: KeyFile) -> str:

@@ -1,6 +1,8 @@
 """Learning: feeds the learner's heads from one memory, and takes snapshots of them."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ import torch
 
 from competitor.agents.ddpg import DDPG
 from competitor.errors import Diverged, SettingsError
+from competitor.memory import room
 from competitor.memory.mirror import Mirror
-from competitor.memory.ring import Ring
+from competitor.memory.ring import Ring, bytes_per_row
 from competitor.policy.ace import Ensemble, Member, under
 from competitor.policy.network import Weights, depth
 from competitor.policy.pipeline import Pipeline
@@ -33,6 +36,7 @@ class Learning:
     def __init__(self, config: Config, pipeline: Pipeline, rng: np.random.Generator) -> None:
         s, features, actions = config.run, pipeline.layout.size, pipeline.scale.size
         torch.set_num_threads(s.threads)
+        room.check(s.memory_size, 2 * s.steps, bytes_per_row(features, actions))
         self.memory = Ring(s.memory_size, features, actions)
         self.scales = Scales(features, config)
         self.values: dict[str, float] = {}  # the last update's, for the curves
@@ -43,6 +47,8 @@ class Learning:
             for seed in seeds
         ]
         self._averages = [head.actor_weights() for head in self._heads]
+        self._actors: dict[int, Ensemble] = {}  # since the last update
+        self.inherited = False  # and not yet updated: the critics are in the env's reward units
         self._config = config
         self._window = pipeline.window
         self._rng = rng
@@ -58,6 +64,13 @@ class Learning:
     def learn(self, updates: int) -> None:
         """Update each head that many times, each on batches of its own."""
         run, s, scales = self._config.run, self._config.learner, self.scales
+        self._actors.clear()
+        if self.inherited:  # the warm-up has now shown this run's reward units
+            self.inherited = False
+            for head in self._heads:
+                head.rescale_critics(
+                    1 / scales.reward_unit, -scales.value_offset / scales.reward_unit
+                )
         for head, average in zip(self._heads, self._averages, strict=True):
             shape = updates, s.batch_size
             draw = self.memory.draw(
@@ -75,8 +88,18 @@ class Learning:
 
     def actor(self, head: int) -> Ensemble:
         """A head's newest actor alone, which is all that collection needs."""
-        weights = self._finite(self._heads[head].actor_weights())
-        return Ensemble([Member(self.scales.normaliser, weights)])
+        if head not in self._actors:
+            weights = self._finite(self._heads[head].actor_weights())
+            self._actors[head] = Ensemble([Member(self.scales.normaliser, weights)])
+        return self._actors[head]
+
+    def inherit(self, members: Sequence[Member]) -> None:
+        """Start each head from one of these, in turn, with the statistics of the first."""
+        self.scales.inherit(members[0].normaliser, members[0].step)
+        for head, member in zip(self._heads, itertools.cycle(members)):
+            head.adopt(member.actor, member.critic)
+        self._averages = [head.actor_weights() for head in self._heads]
+        self.inherited = True
 
     def snapshot(self, step: int) -> Ensemble:
         """Each head's averaged actor, and its critic."""
@@ -89,6 +112,8 @@ class Learning:
     def _critic(self, head: DDPG) -> Weights:
         """In the env's own reward units, which all members share."""
         critic = head.critic_weights()
+        if self.inherited:
+            return critic
         last = depth(critic) - 1
         critic[f"weight{last}"] *= self.scales.reward_unit
         critic[f"bias{last}"] *= self.scales.reward_unit
@@ -96,7 +121,7 @@ class Learning:
         return self._finite(critic)
 
     def state(self) -> dict[str, np.ndarray]:
-        state = self.scales.state()
+        state = self.scales.state() | {"inherited": np.array(self.inherited)}
         for i, (head, average) in enumerate(zip(self._heads, self._averages, strict=True)):
             state |= {f"head{i}.{name}": array for name, array in head.state().items()}
             state |= {f"average{i}.{name}": array for name, array in average.items()}
@@ -104,6 +129,7 @@ class Learning:
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.scales.restore(state)
+        self.inherited = bool(state.get("inherited", False))
         for i, head in enumerate(self._heads):
             head.restore(under(f"head{i}", state))
             self._averages[i] = under(f"average{i}", state)

@@ -1,15 +1,20 @@
 """Gets simulators for a task, from the farms named or from an embedded farm."""
 
 import os
-from contextlib import ExitStack
-from typing import Self
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import Any, Self
+from weakref import WeakSet
 
 from competitor.policy.agent import Task
+from competitor.policy.pipeline import Pipeline
+from competitor.tasks.fit import check_fit
 from envfarm import limits
-from envfarm.address import Farms
+from envfarm.address import Address, Farms
 from envfarm.embedded import EmbeddedFarm
-from envfarm.errors import EnvfarmError
+from envfarm.errors import EnvfarmError, Mismatch
 from envfarm.farmer import Farmer, Full
+from envfarm.fingerprint import Fingerprint
 from envfarm.keys import KeyFile
 from envfarm.lease import LeasedEnv
 
@@ -22,7 +27,10 @@ def is_embedded(farm: Farms | None) -> bool:
 
 
 class Leases:
-    """An embedded farm starts in the background on construction, in the working folder `home`."""
+    """An embedded farm starts in the background on construction, in the working folder `home`.
+
+    `recycling` is for that farm. Every lease ends with the `with` block.
+    """
 
     def __init__(
         self,
@@ -32,39 +40,84 @@ class Leases:
         workers: int | None,
         home: str | None = None,
         step_timeout: float = limits.STEP_TIMEOUT,
+        allow_mismatch: bool = False,
+        **recycling: Any,
     ) -> None:
-        self._task = task
-        self._workers = workers
+        self.most = workers or limits.MAX_CAPACITY
+        self._request: dict[str, Any] = {"id": task.id, "args": task.args}
+        self._allow_mismatch = allow_mismatch
+        self._pipeline: Pipeline | None = None
+        self._envs: WeakSet[LeasedEnv] = WeakSet()
         self._held = ExitStack()
         self._embedded = None
         if farm and not is_embedded(farm):
-            self._farmer = Farmer(farm, key_file)
+            self.farmer = Farmer(farm, key_file, allow_mismatch=allow_mismatch)
         else:
-            self._workers = workers or min(limits.cores(), limits.MAX_CAPACITY)
+            self.most = workers or min(limits.cores(), limits.MAX_CAPACITY)
             folder = home if home and os.path.isdir(home) else None
             self._embedded = self._held.enter_context(
-                EmbeddedFarm(task.id, task.args, self._workers, step_timeout, folder)
+                EmbeddedFarm(task.id, task.args, self.most, step_timeout, folder, **recycling)
             )
 
-    def take(self, most: int = limits.MAX_CAPACITY) -> list[LeasedEnv]:
+    def take(
+        self, most: int = limits.MAX_CAPACITY, expected: Fingerprint | None = None
+    ) -> list[LeasedEnv]:
         """What is free now, up to the workers allowed: one at least, or else an error."""
         if self._embedded:
-            self._farmer = self._embedded.farmer()
+            self.farmer = self._embedded.farmer(allow_mismatch=self._allow_mismatch)
+        if expected or self._embedded:  # which needs no comparing with this machine's copy
+            self.farmer.expect(self._request, expected or {}, "the one that the run was trained on")
         first = self.acquire(WAIT_SECONDS)
         if not first:
             raise EnvfarmError(f"{first} Wait for a slot, or start it with a larger --capacity.")
-        envs = [first]
-        self._held.callback(first.hang_up)
-        while len(envs) < min(self._workers or most, most) and (env := self.acquire()):
-            envs.append(env)
-            self._held.callback(env.hang_up)
-        return envs
+        self._envs.add(first)
+        if (further := min(self.most, most) - 1) == 0:
+            return [first]
+        farms = self.farmer.plan(further + 1)
+        if len(farms) > further:  # the first lease has had its farm's turn
+            farms.remove(first.address if first.address in farms else farms[-1])
+        with ThreadPoolExecutor(32) as threads:
+            return [first, *filter(None, threads.map(self._try, farms))]
 
     def acquire(self, timeout: float = 0) -> LeasedEnv | Full:
-        return self._farmer.acq_env(self._task.id, args=self._task.args, timeout=timeout)
+        return self.farmer.acq_env(self._request["id"], args=self._request["args"], timeout=timeout)
+
+    def require(self, pipeline: Pipeline, envs: list[LeasedEnv]) -> None:
+        """These, and all later leases, must be able to play through `pipeline`."""
+        self._pipeline = pipeline
+        for env in envs:
+            self._check(env)
+
+    def lease_from(self, farm: Address) -> LeasedEnv | None:
+        if env := self.farmer.lease_from(farm, self._request):
+            self._envs.add(env)
+            with ExitStack() as unless_it_fits:
+                unless_it_fits.callback(env.rel)
+                self._check(env)
+                unless_it_fits.pop_all()
+        return env
+
+    def _try(self, farm: Address) -> LeasedEnv | None:
+        try:
+            return self.lease_from(farm)
+        except Mismatch:
+            raise
+        except EnvfarmError:  # the recruiter tries again, and says why if it must
+            return None
+
+    def _check(self, env: LeasedEnv) -> None:
+        if self._pipeline:
+            if "rollout" not in env.programs:
+                raise Mismatch(
+                    f"The farm at {env.farm} cannot run this release's program `rollout`. Install "
+                    "the same version of competitor there, and allow it if the farm has --program."
+                )
+            check_fit(self._pipeline, env.example_observation, env.action_space)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._held.close()
+        with self._held, suppress(RuntimeError):  # a lease that arrives now lets itself go
+            for env in list(self._envs):
+                env.hang_up()

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing, suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,19 @@ from competitor.errors import CompetitorError, Diverged
 from competitor.policy.ace import Ensemble
 from competitor.policy.agent import Agent
 from competitor.training.checkpoints import Checkpoints
+from competitor.training.clock import Clock
 from competitor.training.collection import CHUNK_STEPS, Collection
-from competitor.training.crew import Crew, Done
+from competitor.training.crew import Crew
+from competitor.training.inheritance import inherit
+from competitor.training.journal import Journal
+from competitor.training.lane import Done
 from competitor.training.learning import Learning
-from competitor.training.metrics import Metrics
 from competitor.training.pace import Pace
-from competitor.training.progress import Progress
+from competitor.training.rollout import NOT_FINITE
 from competitor.training.run import Run
 from competitor.training.signals import StopRequest
 from competitor.training.trial import fault_of
-from competitor.training.validation import Validation
+from competitor.training.validation import Result, Validation
 from envfarm.errors import EnvfarmError
 
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
@@ -29,11 +33,14 @@ IDLE_SECONDS = 0.1
 TICK_SECONDS = 0.5
 MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
 
+STEPS, TARGET = "steps", "target"  # why a run has finished
+
 
 class Trainer:
     """Starts from the run's last checkpoint, if it has one."""
 
     def __init__(self, run: Run, crew: Crew, quiet: bool = False) -> None:
+        self.reason = ""  # why it ended
         self._run = run
         self._crew = crew
         self._settings = s = run.config.run
@@ -43,93 +50,125 @@ class Trainer:
         self._collection = Collection(s, learning, self._rng)
         self._validation = Validation(run, self._validated)
         self._checkpoints = Checkpoints(run, learning.memory)
-        self._faults = self._fruitless_faults = 0
-        self._started = self._saved = self._ticked = time.monotonic()
-        self._stranded = False
+        self._fruitless_faults, self._most_lanes = 0, len(crew.lanes)
+        self._saved = self._ticked = time.monotonic()
+        self._trouble = ""
+        summary: dict[str, Any] = {}
         if checkpoint := self._checkpoints.load():
-            self._restore(*checkpoint)
-        self._metrics = Metrics(run.path / "tensorboard", self.steps, learning.updates)
-        self.progress = Progress(self.steps, s.steps, quiet)
+            summary = self._restore(*checkpoint)
+        elif run.origin:
+            inherit(learning, run.origin)
+        self._clock = Clock(summary.get("time", {}))
+        self._journal = Journal(run, summary, quiet, embedded=run.farm is None)
+        self.progress = self._journal.progress
 
     @property
     def steps(self) -> int:
         return self._collection.steps
 
     def train(self, stop: StopRequest) -> None:
-        """Until the steps are done, the target is met, or `stop` is signalled; then save."""
-        leased = sum(lane.env is not None for lane in self._crew.lanes)
+        """Until the steps are done, the target is met, or `stop` has a reason; then save."""
+        for note in (*self._run.notes, *self._checkpoints.notes, *self._validation.notes):
+            self.progress.warn(note)
         self.progress.say(
             f"Training {self._run.task.id} in {self._run.path} from step {self.steps}; "
-            f"simulators: {leased}; learner: {self._learning.path}."
+            f"simulators: {len(self._crew.lanes)}; learner: {self._learning.path}."
         )
-        with closing(self._metrics), closing(self.progress):
-            self._save("running")
+        with closing(self._journal):
             try:
-                while not stop.signal and not self._finished():
+                self._run.back_up()
+                self._save("running")
+                while not (reason := self._finished() or stop.reason):
                     self._turn()
-            except Diverged:
-                self._checkpoints.mark("diverged")
+                self.reason = reason
+                self.progress.show(self.steps, self._journal.metrics.recent_return)
+                self._save("finished" if self._finished() else stop.state)
+            except (Diverged, OSError) as error:
+                with suppress(OSError):
+                    self._checkpoints.mark("diverged" if isinstance(error, Diverged) else "failed")
                 raise
             except (CompetitorError, EnvfarmError):
                 self._save("failed")
                 raise
-            self.progress.show(self.steps, self._metrics.recent_return)
-            self._save("finished" if self._finished() else "interrupted")
 
     def _turn(self) -> None:
-        owed = self._updates_owed()
+        owed, clock = self._updates_owed(), self._clock
         if not (owed and self._settings.reproducible):  # which holds the ratio exactly
-            for done in self._crew.finished(0 if owed else IDLE_SECONDS):
+            finished = self._crew.finished(0 if owed else IDLE_SECONDS)
+            clock.lap("collecting" if owed else "waiting")
+            for done in finished:
                 self._record(done)
             last = self.steps >= self._settings.steps
             if not (last and self._updates_owed()):
                 self._validation.consider(self.steps, self._snapshot, last)
             self._assign()
+            clock.lap("collecting")
         if owed := self._updates_owed():
             self._learning.learn(min(owed, TURN_UPDATES[self._settings.device]))
-        self._metrics.learning(self.steps, self._learning.updates, self._learning.values, now=False)
+        self._log_learning(now=False)
+        clock.lap("learning")
+        self._checkpoints.spill()
         if time.monotonic() - self._ticked > TICK_SECONDS:
             self._tick()
+        clock.lap("saving")
 
     def _updates_owed(self) -> int:
         collecting = self.steps < self._settings.steps
         allowed = self._pace.most_updates if collecting else self._pace.fewest_updates
-        return max(allowed(self.steps) - self._learning.updates, 0)
+        owed = max(allowed(self.steps) - self._learning.updates, 0)
+        return owed if self._learning.memory.transitions else 0
 
-    def _finished(self) -> bool:
+    def _finished(self) -> str:
         validation = self._validation
+        if self._settings.is_met_by(validation.best_score):
+            return TARGET
         ended = validation.validated_at >= self._settings.steps and not self._updates_owed()
-        return ended or self._settings.is_met_by(validation.best_score)
+        return STEPS if ended else ""
 
     def _assign(self) -> None:
-        crew = self._crew
+        crew, collection, total = self._crew, self._collection, self._settings.steps
+        promised = self.steps + crew.steps_in_flight
+        # Each may be a chunk ahead, so that it need not wait for its last chunk's updates.
+        lead = self._pace.most_steps(self._learning.updates) + CHUNK_STEPS * len(crew.lanes)
         for lane in crew.free:
-            # Validation borrows a simulator between its episodes.
-            job = None if self._collection.in_episode(lane) else self._validation.next_job()
-            promised = self.steps + crew.steps_in_flight
-            # Each may be a chunk ahead, so that it need not wait for its last chunk's updates.
-            lead = self._pace.most_steps(self._learning.updates) + CHUNK_STEPS * len(crew.lanes)
-            if not job and promised < min(self._settings.steps, lead):
-                job = self._collection.next_job(lane, self._settings.steps - promised)
+            # Between its episodes a simulator may be given back, or borrowed by validation.
+            job = None
+            if not collection.in_episode(lane):
+                if crew.is_leaving(lane):
+                    crew.dismiss(lane)
+                    continue
+                job = self._validation.next_job()
+            if not job and promised < min(total, lead):
+                job = collection.next_job(lane, total - promised)
             if job:
                 crew.submit(lane, job)
+                promised += job.steps or 0
+        if promised < min(total, lead) and not self._validation.waiting:
+            for lane in crew.openings():
+                if promised < min(total, lead) and (
+                    job := collection.further_job(lane, total - promised)
+                ):
+                    crew.submit(lane, job)
+                    promised += job.steps or 0
 
     def _record(self, done: Done) -> None:
         before = self.steps
+        for chunk in done.chunks:
+            self._clock.worked(chunk.seconds, validating=done.job.steps is None)
         if done.job.steps is None:
             self._validation.record(done)
         elif ending := self._collection.record(done):
-            self._metrics.episode(self.steps, ending.real_return)
-            if ending.scout and self._settings.is_met_by(ending.real_return):
+            self._journal.episode(self.steps, ending, done.lane.farm)
+            whole = not done.loss and ending.end != NOT_FINITE
+            if whole and ending.scout and self._settings.is_met_by(ending.real_return):
                 self._validation.follow_up(ending.scout)
-        if self.steps > before:
+        if self.steps > before and not done.loss:
             self._fruitless_faults = 0
         if fault := fault_of(done):
-            self._faults += 1
-            if self._faults <= 10 or self._faults % 100 == 0:
-                self.progress.say(f"step {self.steps}: fault {self._faults}, episode cut. {fault}")
-            self._fruitless_faults += done.job.steps is not None and self.steps == before
-            if self._fruitless_faults >= MOST_FRUITLESS_FAULTS + len(self._crew.lanes):
+            self._journal.fault(self.steps, fault, done.lane.farm)
+            fruitless = done.simulator_failed if done.loss else self.steps == before
+            self._fruitless_faults += fruitless and done.job.steps is not None
+            if self._fruitless_faults >= MOST_FRUITLESS_FAULTS + self._most_lanes:
                 raise CompetitorError(
                     f"The simulator failed {self._fruitless_faults} times in a row. {fault} "
                     "The run is saved; mend the simulator and resume it."
@@ -138,25 +177,33 @@ class Trainer:
     def _snapshot(self) -> Ensemble:
         return self._learning.snapshot(self.steps)
 
-    def _validated(self, step: int, actor: float | None, ensemble: float | None) -> None:
-        self._metrics.validation(step, actor, ensemble)
-        scores = {"actor": actor, "ensemble": ensemble, "best": self._validation.best_score}
-        if actor is not None:
-            known = (f"{name} {score:.1f}" for name, score in scores.items() if score is not None)
-            self.progress.say(f"step {step}: validation: {', '.join(known)}")
+    def _validated(self, result: Result) -> None:
+        self._journal.validation(result, self._validation.best_score)
+
+    def _log_learning(self, now: bool) -> None:
+        learning = self._learning
+        self._journal.metrics.learning(self.steps, learning.updates, learning.values, now)
 
     def _tick(self) -> None:
+        crew, journal = self._crew, self._journal
         self._ticked = time.monotonic()
-        self.progress.show(self.steps, self._metrics.recent_return)
+        self._most_lanes = max(self._most_lanes, len(crew.lanes))
+        self._clock.tick(len(crew.lanes), warming_up=not self._learning.updates)
+        self.progress.show(self.steps, journal.metrics.recent_return)
+        journal.flush(durable=False)
+        had_none, self._trouble = bool(self._trouble), crew.trouble
+        if self._trouble and crew.recruiter.hopeless:
+            raise CompetitorError(f"{self._trouble} The run is saved; mend that and resume it.")
+        while not crew.recruiter.news.empty():
+            journal.say(self.steps, crew.recruiter.news.get())
+        if self._trouble and not had_none:
+            self._save("running")
+            journal.say(self.steps, f"saved, and waiting for a simulator. {self._trouble}")
+        elif time.monotonic() - self._saved > self._settings.checkpoint_seconds:
+            self._save("running")
         with suppress(OSError):  # only `status` reads it
-            storage.write_json(self._run.path / "live.json", "status", self._summary(), False)
-        trouble = self._crew.trouble
-        if trouble and not self._stranded:
-            self._save("running")
-            self.progress.say(f"step {self.steps}: saved, and waiting for a simulator. {trouble}")
-        self._stranded = bool(trouble)
-        if time.monotonic() - self._saved > self._settings.checkpoint_seconds:
-            self._save("running")
+            live = self._summary() | {"trouble": self._trouble}
+            storage.write_json(self._run.path / "live.json", "status", live, False)
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -164,33 +211,39 @@ class Trainer:
             "episodes": self._collection.episodes,
             "updates": self._learning.updates,
             "memory": self._learning.memory.transitions,
-            "faults": self._faults,
-            "seconds": round(time.monotonic() - self._started, 1),
-            "recent_return": self._metrics.recent_return,
             "best_score": self._validation.best_score,
             "learner": self._learning.path,
+            "simulators": len(self._crew.lanes),
+            "reason": self.reason,
+            **self._journal.summary(),
+            **self._clock.summary(),
         }
 
     def _save(self, state: str) -> None:
-        run, learning = self._run, self._learning
-        arrays = learning.state()
-        self._metrics.learning(self.steps, learning.updates, learning.values, now=True)
-        self._metrics.flush()
+        run, arrays = self._run, self._learning.state()
+        self._log_learning(now=True)
+        self._journal.flush(durable=True)
         content = {
             "state": state,
             "summary": self._summary(),
             "validation": self._validation.state(),
+            "pace": asdict(self._pace),
             "rng": self._rng.bit_generator.state,
         }
         self._checkpoints.save(content, arrays)
         Agent(run.pipeline, self._snapshot(), run.task).save(run.agent_path("latest"))
+        self._validation.prune(manifest["validation"] for manifest in self._checkpoints.kept)
         self._saved = time.monotonic()
 
-    def _restore(self, content: dict[str, Any], arrays: storage.Arrays) -> None:
+    def _restore(self, content: dict[str, Any], arrays: storage.Arrays) -> dict[str, Any]:
         summary = content["summary"]
         self._learning.restore(arrays)
         self._validation.restore(content["validation"])
         self._rng.bit_generator.state = content["rng"]
         self._collection.steps, self._collection.episodes = summary["steps"], summary["episodes"]
-        self._faults = summary["faults"]
-        self._started -= summary["seconds"]
+        # Version 1 stored no pace, and its ratio had never changed.
+        old = Pace(**content["pace"]) if "pace" in content else Pace(self._settings.warmup, 0, 0)
+        if not self._learning.memory.transitions:  # what is owed could never be made up
+            old = Pace(0, 0, 0)
+        self._pace = self._pace.after(old, self.steps, self._learning.updates)
+        return summary

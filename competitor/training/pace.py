@@ -1,21 +1,28 @@
 """Holds simulators and the learner to each other."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Pace:
-    warmup: int
-    ratio: float  # the most updates for each step after the warm-up
+    warmup: int  # the step from which the ratio counts
+    ratio: float  # the most updates for each step after that
     run_ahead: float  # the ratio may fall by this factor before simulators wait
+    base: int = 0  # the updates made by then
 
     def most_updates(self, steps: int) -> int:
-        return math.floor(max(steps - self.warmup, 0) * self.ratio)
+        return self.base + math.floor(max(steps - self.warmup, 0) * self.ratio)
 
     def fewest_updates(self, steps: int) -> int:
-        return math.floor(self.most_updates(steps) / self.run_ahead)
+        return self.base + math.floor((self.most_updates(steps) - self.base) / self.run_ahead)
 
     def most_steps(self, updates: int) -> int:
         """Never short of the step that earns the next update, or both sides would wait."""
-        return self.warmup + math.ceil((updates + 1) * self.run_ahead / self.ratio)
+        return self.warmup + math.ceil((updates - self.base + 1) * self.run_ahead / self.ratio)
+
+    def after(self, old: "Pace", steps: int, updates: int) -> "Pace":
+        """For a resumed run. New rates count from now, or the past would be owed at them too."""
+        if (old.ratio, old.run_ahead) == (self.ratio, self.run_ahead):
+            return old
+        return replace(self, warmup=max(steps, self.warmup), base=updates)

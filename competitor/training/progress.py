@@ -51,6 +51,11 @@ class Progress:
                 tqdm.write(text, sys.stdout)
                 sys.stdout.flush()
 
+    def warn(self, text: str) -> None:
+        """Said even when quiet."""
+        with suppress(OSError):
+            tqdm.write(text, sys.stderr if self._quiet else sys.stdout)
+
     def close(self) -> None:
         if self._bar is not None:
             with suppress(OSError):

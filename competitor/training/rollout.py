@@ -1,7 +1,7 @@
 """The program that runs beside the simulator: it plays a policy and sends back what happened."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,19 @@ from competitor.policy.ace import Ensemble
 from competitor.policy.noise import Noise
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.window import Window
+from competitor.training.watchers import Appraisal, Camera, Watcher
+from envfarm.errors import EnvfarmError
 from envfarm.fast import FastEnv
 from envfarm.simulator import Simulator
 
+VERSION = 2  # of the requests. Those of version 1 name none.
 SLICE_SECONDS = 0.25  # a call returns after this long, so that no simulator holds the trainer up
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_FIRST_FIELDS = ("first", "actions", "rewards", "frames", "end", "real_return", "length")
 
 FELL, TIMED_OUT, NOT_FINITE = "fell", "timed out", "not finite"
+RAISED = "raised"  # the steps before it are good, and the next call reports the exception
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Start:
     seed: int
     noise: float = 0.0
     noise_correlation: float = 0.0
+    appraise: float | None = None  # compare the critic's values with returns at this discount
+    film: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,51 +44,95 @@ class Chunk:
     actions: np.ndarray  # [steps, actions], in [-1, 1]
     rewards: np.ndarray  # [steps]
     frames: np.ndarray  # [steps, features], the observation after each action
-    end: str  # FELL, TIMED_OUT, NOT_FINITE, or empty while the episode goes on
+    end: str  # FELL, TIMED_OUT, NOT_FINITE, RAISED, or empty while the episode goes on
     real_return: float  # of the episode so far
     length: int  # simulator frames in the episode so far
+    seconds: dict[str, float] = field(default_factory=dict)  # resetting, simulating and acting
+    notes: dict[str, Any] = field(default_factory=dict)  # on the whole episode, once it has ended
 
 
 class Rollout:
-    """Keeps its pipeline, policy and episode from call to call; a request names what changes."""
+    """Keeps its pipeline, policy and episode from call to call; a request names what changes.
+
+    A request's `start` begins an episode; with `carry_on`, only if none is under way.
+    """
 
     def __init__(self, simulator: Simulator) -> None:
+        self.in_episode = False
         self._simulator = simulator
         self._policy: Ensemble | None = None  # acts at random
+        self._kept: dict[str, Any] = {}
+        self._raised: Exception | None = None
 
-    def __call__(self, request: dict[str, Any]) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
+        return self._kept
+
+    def restore(self, request: dict[str, Any]) -> None:
+        if request.get("version", VERSION) > VERSION:
+            raise EnvfarmError("The farm has an older competitor than the trainer. Upgrade it.")
         if "stages" in request:
             self._pipeline = pipeline = Pipeline.from_data(request["stages"])
             limited = Simulator(self._simulator, request["frame_limit"])
             self._env = FastEnv(limited, pipeline.skip, pipeline.layout)
         if "policy" in request:
             self._policy = request["policy"] and Ensemble.from_data(*request["policy"])
-        first = self._begin(Start(**request["start"])) if "start" in request else None
-        return vars(self._advance(first, request["steps"], request["record"]))
+        lasting = ("version", "stages", "frame_limit", "policy")
+        self._kept |= {name: request[name] for name in lasting if name in request}
+
+    def __call__(self, request: dict[str, Any]) -> dict[str, Any]:
+        if self._raised:
+            raise self._raised
+        began = time.perf_counter()
+        self.restore(request)
+        first = None
+        if "start" in request and not (request.get("carry_on") and self.in_episode):
+            first = self._begin(Start(**request["start"]))
+        resetting = time.perf_counter() - began if first is not None else 0.0
+        deadline = began + request.get("seconds", SLICE_SECONDS)
+        chunk = self._advance(first, request["steps"], request["record"], deadline)
+        acting = time.perf_counter() - began - resetting - chunk.seconds["simulating"]
+        chunk.seconds.update(resetting=resetting, acting=acting)
+        if "version" in self._kept:
+            return vars(chunk)
+        if self._raised:
+            raise self._raised
+        return {name: getattr(chunk, name) for name in _FIRST_FIELDS}
 
     def _begin(self, start: Start) -> np.ndarray:
         self._rng = np.random.default_rng([start.seed, 1])  # not the env's own stream
         self._noise = Noise(start.noise, start.noise_correlation, self._rng)
         self._window = Window(self._pipeline.window)
         self._return, self._length = 0.0, 0
+        self._watchers: list[Watcher] = [Camera(self._simulator)] if start.film else []
+        if start.appraise is not None and self._policy:
+            self._watchers.append(Appraisal(self._policy, start.appraise))
         frame, _ = self._env.reset(seed=start.seed)
         self._seen = self._window.push(frame)
         return frame
 
-    def _advance(self, first: np.ndarray | None, steps: int, record: bool) -> Chunk:
-        deadline = time.monotonic() + SLICE_SECONDS
+    def _advance(
+        self, first: np.ndarray | None, steps: int, record: bool, deadline: float
+    ) -> Chunk:
         actions, rewards, frames = [], [], []
+        simulating = 0.0
+        info: dict[str, Any] = {}
         end = "" if first is None or np.isfinite(first).all() else NOT_FINITE
         for _ in range(0 if end else steps):
-            if self._policy:
-                action = self._noise(self._policy(self._seen))
-            else:
-                action = self._rng.uniform(-1, 1, self._pipeline.scale.size).astype(np.float32)
-            frame, reward, terminated, truncated, info = self._env.step(action)
+            action = self._act()
+            before = time.perf_counter()
+            try:
+                frame, reward, terminated, truncated, info = self._env.step(action)
+            except Exception as error:
+                self._raised, end = error, RAISED
+                break
+            now = time.perf_counter()
+            simulating += now - before
             largest = abs(reward) + abs(info["real_reward"])
             if not (np.isfinite(frame).all() and largest < _FLOAT32_MAX):
                 end = NOT_FINITE  # this step is dropped, and those before it bootstrap
                 break
+            for watcher in self._watchers:
+                watcher.see(self._seen, action, reward, info["frames"])
             self._seen = self._window.push(frame)
             self._return += info["real_reward"]
             self._length += info["frames"]
@@ -90,8 +141,9 @@ class Rollout:
                 rewards.append(reward)
                 frames.append(frame)
             end = FELL if terminated else TIMED_OUT if truncated else ""
-            if end or time.monotonic() > deadline:
+            if end or now > deadline:
                 break
+        self.in_episode = end in ("", RAISED)
         return Chunk(
             first,
             np.array(actions, np.float32),
@@ -100,4 +152,19 @@ class Rollout:
             end,
             self._return,
             self._length,
+            {"simulating": simulating},
+            self._notes(end, info) if end in (FELL, TIMED_OUT) else {},
         )
+
+    def _act(self) -> np.ndarray:
+        if self._policy:
+            return self._noise(self._policy(self._seen))
+        return self._rng.uniform(-1, 1, self._pipeline.scale.size).astype(np.float32)
+
+    def _notes(self, end: str, info: dict[str, Any]) -> dict[str, Any]:
+        notes: dict[str, Any] = {}
+        if "solved" in info:
+            notes["solved"] = bool(np.all(info["solved"]))
+        for watcher in self._watchers:
+            notes |= watcher.notes(self._seen, end == FELL)
+        return notes

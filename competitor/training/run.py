@@ -13,8 +13,10 @@ from competitor import storage
 from competitor.errors import AgentError, RunError
 from competitor.policy.agent import Agent, Task
 from competitor.policy.pipeline import Pipeline
+from competitor.training.advice import advise
 from competitor.training.settings import Config
 
+MANIFESTS = ("checkpoint.json", "checkpoint/previous.json")  # newest first
 PICKS = ("best", "latest", "ensemble")
 RESTORE = "Restore it from a copy. The run's .agent files still open on their own."
 
@@ -24,19 +26,34 @@ class Run:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        file = self.path / "run.json"
-        if not file.exists():
+        self.damaged = self.path / "damaged"  # where files that failed their checks are moved
+        self.notes: list[str] = []
+        file, self._spare = self.path / "run.json", self.path / "checkpoint" / "run.json"
+        if not file.exists() and not self._spare.exists():
             raise RunError(
                 f"{self.path} is not a run: there is no {file}. Name a folder that "
                 "`competitor train --out` made."
             )
+        try:
+            self._read(file)
+        except RunError as error:
+            if not (error.damage and self._spare.exists()):
+                raise
+            self._read(self._spare)
+            self.notes.append(f"{error.damage} Took its copy, {self._spare}, which has no edits.")
+
+    def _read(self, file: Path) -> None:
         with storage.reading(file, RunError, RESTORE):
             content = storage.read_json(file, "run")
             self.task = Task(**content["task"])
             self.pipeline = Pipeline.from_data(content["stages"])
-            self.config = Config.of(content["settings"])
+            # Version 1 never pruned, and had none of the last three.
+            self.config = Config.of({"keep_snapshots": None} | content["settings"])
             self.farm: list[str] | None = content["farm"]
             self.home: str = content["home"]  # the working folder that the env's id is relative to
+            self.fingerprint: dict[str, dict[str, str]] = content.get("fingerprint", {})
+            self.origin: dict[str, Any] | None = content.get("origin")  # of --init-from
+            self.launches: list[dict[str, Any]] = content.get("launches", [])
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -50,6 +67,7 @@ class Run:
         config: Config,
         farm: list[str] | None,
         home: str,
+        **more: Any,
     ) -> "Run":
         """Describe a new run, or one that resumes with other settings. Hold its `lock`."""
         content = {
@@ -58,9 +76,13 @@ class Run:
             "farm": farm,
             "settings": config.values(),
             "stages": pipeline.to_data(),
+            **more,
         }
         storage.write_json(path / "run.json", "run", content)
         return cls(path)
+
+    def back_up(self) -> None:
+        storage.replace(self._spare, (self.path / "run.json").read_bytes())
 
     def agent_path(self, pick: str | int) -> Path:
         if pick in PICKS:
@@ -84,13 +106,29 @@ class Run:
         choices = f"Pick one of: {', '.join(map(str, there))}." if there else "Train it further."
         raise AgentError(f"{self.path} has no agent {name!r}. {choices}")
 
+    def manifests(self) -> tuple[list[dict[str, Any]], list[RunError]]:
+        """Those of the last two checkpoints that can be read, and why a newer one cannot."""
+        # Only a run that died before its first checkpoint has none of these.
+        if not any((self.path / name).exists() for name in ("latest.agent", *MANIFESTS)):
+            return [], []
+        found: list[dict[str, Any]] = []
+        errors = []
+        for file in (self.path / name for name in MANIFESTS):
+            try:
+                with storage.reading(file, RunError, RESTORE):
+                    found.append(storage.read_json(file, "checkpoint"))
+            except RunError as error:
+                if not error.damage:
+                    raise
+                errors += [] if found else [error]
+        return found, errors
+
     def manifest(self) -> dict[str, Any] | None:
-        """The last checkpoint's, or None if the run died before it made its first."""
-        file = self.path / "checkpoint.json"
-        if not file.exists() and not self.agent_path("latest").exists():
-            return None
-        with storage.reading(file, RunError, RESTORE):
-            return storage.read_json(file, "checkpoint")
+        """The newest that can be read, or None if the run died before it made its first."""
+        found, errors = self.manifests()
+        if errors and not found:
+            raise errors[0]
+        return found[0] if found else None
 
     def status(self) -> dict[str, Any]:
         """Live counters while it trains; otherwise those that a resume would start from."""
@@ -109,13 +147,16 @@ class Run:
             "total_steps": self.config.run.steps,
             **dict.fromkeys(counts, 0),
             **summary,
+            **dict(
+                zip(("limit", "advice"), advise(summary, self.config.run.reproducible), strict=True)
+            ),
             "snapshots": self.snapshots,
         }
 
 
 def refuse_occupied(path: Path) -> None:
     """A new run never overwrites anything."""
-    if (path / "run.json").exists():
+    if (path / "run.json").exists() or (path / MANIFESTS[0]).exists():
         raise RunError(
             f"{path} already holds a run. Carry it on with `competitor train --resume {path}`, "
             "or choose another --out."

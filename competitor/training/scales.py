@@ -37,6 +37,11 @@ class Moments:
     def deviation(self) -> np.ndarray:
         return np.sqrt(self.sums[2] / np.maximum(self.sums[0], 1))
 
+    @property
+    def moved(self) -> np.ndarray:
+        """Which columns have varied, beyond rounding."""
+        return self.deviation > 1e-12 + 1e-7 * np.abs(self.mean)
+
 
 class Scales:
     """A critic's output `q` stands for the return `value_offset + reward_unit * q`."""
@@ -59,6 +64,13 @@ class Scales:
         if self._observations.add(frames) | self._rewards.add(rewards[:, None]):
             self._derive()
 
+    def inherit(self, normaliser: Normaliser, steps: int) -> None:
+        """Start from another run's statistics, as if we had gathered them over `steps`."""
+        mean, scale = (array.astype(float) for array in normaliser)
+        count = np.full_like(mean, max(steps, REWARD_STEPS))
+        self._observations.sums[:] = count, mean, np.where(scale == 1, 0, count / scale**2)
+        self._derive()
+
     def rewards(self, reward: np.ndarray, discount: np.ndarray) -> np.ndarray:
         """As critics learn them. A fall forfeits the whole offset, so the best policy stays so."""
         return (reward - self.value_offset * (1 - discount)) / self.reward_unit
@@ -77,8 +89,8 @@ class Scales:
 
     def _derive(self) -> None:
         mean, deviation = self._observations.mean, self._observations.deviation
-        # A feature that has not moved, beyond rounding, is left in its own units.
-        scale = 1 / np.where(deviation > 1e-12 + 1e-7 * np.abs(mean), deviation, 1)
+        # A feature that has not moved is left in its own units.
+        scale = 1 / np.where(self._observations.moved, deviation, 1)
         self.normaliser = Normaliser(mean.astype(np.float32), scale.astype(np.float32))
         size = float(np.hypot(self._rewards.mean, self._rewards.deviation)[0])  # root mean square
         self.reward_unit = size if size > 1e-12 else 1.0

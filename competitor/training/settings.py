@@ -7,7 +7,7 @@ from typing import Any
 
 from competitor.agents.ddpg_settings import CLASSIC, DDPGSettings
 from competitor.errors import SettingsError
-from competitor.settings import Settings, flag, refuse_unknown, setting
+from competitor.settings import Settings, duration, flag, refuse_unknown, setting
 from envfarm import limits
 
 # Each algorithm is a learner's settings with some defaults of its own.
@@ -30,6 +30,13 @@ class RunSettings(Settings):
     target_reward: float | None = setting(
         None, "stop once a validation averages this; `none` lifts it", resumable=True
     )
+    time_limit: float | None = setting(
+        None,
+        "stop after this long, such as 8h; a resume gets as long again",
+        resumable=True,
+        read=duration,
+        form="TIME",
+    )
     seed: int = setting(0, "seed of the weights, episodes and noise", low=0)
     algo: str = setting("ddpg", "the learner and its defaults", choices=tuple(ALGORITHMS))
 
@@ -47,20 +54,30 @@ class RunSettings(Settings):
 
     # Exploration
     warmup: int = setting(2500, "steps of random actions before learning starts", low=0)
-    noise: float = setting(0.4, "each episode draws its noise level from 0 to this", low=0, high=10)
+    noise: float = setting(
+        0.4, "each episode draws its noise level from 0 to this", low=0, high=10, resumable=True
+    )
     noise_correlation: float = setting(
-        0.3, "correlation of the noise from one decision to the next", low=0, high=1
+        0.3, "correlation of the noise from one decision to the next", low=0, high=1, resumable=True
     )
 
     # Pace
-    updates_per_step: float = setting(1.0, "the most updates for each step", low=0.001, high=1000)
+    updates_per_step: float = setting(
+        1.0, "the most updates for each step", low=0.001, high=1000, resumable=True
+    )
     run_ahead: float = setting(
         2.0, "simulators may outpace the learner by this factor", low=1, high=1e6, resumable=True
     )
     reproducible: bool = setting(False, "same seed, settings and workers give the same weights")
-    memory_size: int = setting(1_000_000, "frames that the replay memory holds", low=200)
+    memory_size: int = setting(
+        1_000_000, "frames that the replay memory holds", low=200, resumable=True
+    )
     recency: float = setting(
-        2.0, "how strongly replay favours new transitions; 0 is uniform", low=0, high=100
+        2.0,
+        "how strongly replay favours new transitions; 0 is uniform",
+        low=0,
+        high=100,
+        resumable=True,
     )
     centre_rewards: bool = setting(True, "critics learn the difference from the average return")
 
@@ -69,7 +86,10 @@ class RunSettings(Settings):
     vote: str = setting("blend", "how the ensemble's critics choose", choices=VOTES)
     heads: int = setting(1, "actor-critic pairs that learn from the one memory", low=1, high=32)
     averaging: int = setting(
-        500, "a snapshot's actor averages about this many updates; 0 for the newest", low=0
+        500,
+        "a snapshot's actor averages about this many updates; 0 for the newest",
+        low=0,
+        resumable=True,
     )
     validate_interval: int | None = setting(
         None,
@@ -78,6 +98,13 @@ class RunSettings(Settings):
         resumable=True,
     )
     validate_episodes: int = setting(5, "episodes in a validation; 0 for none", low=0, high=10_000)
+    film: bool = setting(False, "show a film of each validation in TensorBoard", resumable=True)
+    keep_snapshots: int | None = setting(
+        20,
+        "keep this many newest snapshots, and as many best; `none` keeps all",
+        low=1,
+        resumable=True,
+    )
     snapshot_interval: int | None = setting(
         None, "steps between further snapshots, which are not validated", low=1, resumable=True
     )
@@ -86,7 +113,7 @@ class RunSettings(Settings):
     # Machines
     workers: int | None = setting(
         None,
-        "most simulators to use (default: the cores, or a farm's free slots)",
+        "most simulators to use (default: the cores, or the farms' free slots)",
         low=1,
         high=limits.MAX_CAPACITY,
         resumable=True,
@@ -100,6 +127,16 @@ class RunSettings(Settings):
         high=limits.MAX_TIMEOUT,
         resumable=True,
     )
+    recycle_memory: float | None = setting(
+        None,
+        "MB of growth after which the embedded farm replaces a simulator (default: up to 512)",
+        low=0,
+        resumable=True,
+    )
+    recycle_steps: int | None = setting(
+        None, "or frames after which it does", low=1, resumable=True
+    )
+    recycle_episodes: int | None = setting(None, "or episodes", low=1, resumable=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,12 +152,16 @@ class RunSettings(Settings):
         return self.target_reward is not None and score is not None and score >= self.target_reward
 
     @property
+    def recycling(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.startswith("recycle_")}
+
+    @property
     def validation_steps(self) -> int:
         return self.validate_interval or min(max(self.steps // 10, 2000), 25_000)
 
 
 GROUPS: tuple[type[Settings], ...] = (RunSettings, DDPGSettings)
-_FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
+FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
 
 
 @dataclass(frozen=True)
@@ -131,7 +172,7 @@ class Config:
     @classmethod
     def of(cls, values: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> "Config":
         """`values` over the env's `preset`, over the algorithm's defaults."""
-        refuse_unknown(values, _FIELDS)
+        refuse_unknown(values, FIELDS)
         preset = dict(preset or {})
         if values.get("stateless"):
             preset |= dict.fromkeys(_STATE, 1)
@@ -145,10 +186,11 @@ class Config:
     def resumed(self, changes: Mapping[str, Any]) -> "Config":
         old = self.values()
         config = Config.of(old | dict(changes))
-        for name, value in config.values().items():
-            if value != old[name] and not _FIELDS[name].metadata["resumable"]:
-                raise SettingsError(
-                    f"{flag(name)} cannot change on resume: the run has {old[name]}, not {value}. "
-                    "Leave it out, or start a new run."
-                )
+        refused = [
+            f"{flag(name)} cannot change on resume: the run has {old[name]}, not {value}. "
+            for name, value in config.values().items()
+            if value != old[name] and not FIELDS[name].metadata["resumable"]
+        ]
+        if refused:
+            raise SettingsError(f"{''.join(refused)}Leave it out, or start a run with --init-from.")
         return config

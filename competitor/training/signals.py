@@ -1,16 +1,49 @@
-"""Turns the signals that ask a process to end into a request that the loop can honour."""
+"""Turns what asks a run to end early into a request that the loop can honour."""
 
+import math
 import signal
 import threading
+import time
+from pathlib import Path
 from typing import Any, Self
+
+SIGNAL, TIME_LIMIT, STOP_FILE = "signal", "time limit", "stop file"
+_STOP_NAMES = ("stop", "STOP", "Stop", "stop.txt")
+_LOOK_SECONDS = 0.25
 
 
 class StopRequest:
-    """Within its `with` block, `signal` is the first to have arrived. Later ones change nothing."""
+    """Within its `with` block, `signal` is the first to have arrived. Later ones change nothing.
 
-    def __init__(self) -> None:
+    It also watches the clock for `deadline`, and `folder` for a stop file, which it removes.
+    """
+
+    def __init__(self, folder: Path | None = None, deadline: float = math.inf) -> None:
         self.signal: int | None = None
+        self._files = [folder / name for name in _STOP_NAMES] if folder else []
+        self._deadline = deadline
+        self._asked = False
+        self._looked = -math.inf
         self._before: dict[int, Any] = {}
+
+    @property
+    def reason(self) -> str:
+        now = time.monotonic()
+        if now - self._looked > _LOOK_SECONDS and not self._asked:
+            self._looked, self._asked = now, any(file.exists() for file in self._files)
+        if self.signal:
+            return SIGNAL
+        return STOP_FILE if self._asked else TIME_LIMIT if now >= self._deadline else ""
+
+    @property
+    def state(self) -> str:
+        return "interrupted" if self.signal else "stopped"
+
+    def clear(self) -> None:
+        """Remove a stop file, or the next resume would end at once."""
+        for file in self._files:
+            if file.exists():
+                file.rmdir() if file.is_dir() else file.unlink()
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from competitor.policy.ace import Ensemble
-from competitor.training.crew import Done, Job
+from competitor.training.lane import Done, Job
 from competitor.training.rollout import NOT_FINITE, Chunk, Start
 
 ATTEMPTS = 2  # at an episode whose simulator was lost
@@ -18,7 +18,7 @@ def validation_seeds(episodes: int) -> range:
 
 def fault_of(done: Done) -> str:
     """What cut the job's episode short, if a fault did."""
-    if not done.fault and done.chunks[-1].end == NOT_FINITE:
+    if not done.loss and done.chunks[-1].end == NOT_FINITE:
         return "The simulator gave an observation or a reward that is NaN or infinite."
     return done.fault
 
@@ -26,8 +26,16 @@ def fault_of(done: Done) -> str:
 class Trial:
     """An episode that a fault cut short has no return, and is not a fall."""
 
-    def __init__(self, policy: Ensemble, seeds: Sequence[int]) -> None:
+    def __init__(
+        self,
+        policy: Ensemble,
+        seeds: Sequence[int],
+        appraise: float | None = None,
+        film: bool = False,
+    ) -> None:
+        """`appraise` and `film` are as in `Start`. Only the first episode is filmed."""
         self.policy = policy
+        self._appraise, self._film = appraise, film
         self.faults: list[str] = []
         self._waiting = deque((seed, ATTEMPTS) for seed in seeds)
         self._playing: dict[Job, tuple[int, int]] = {}
@@ -52,17 +60,28 @@ class Trial:
         whole = len(self._ends)
         return statistics.fmean(self.returns) if whole and whole >= len(self.faults) else None
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def mean_of(self, note: str) -> float | None:
+        values = [float(end.notes[note]) for end in self._ends.values() if note in end.notes]
+        return statistics.fmean(values) if values else None
+
     def next_job(self) -> Job | None:
         if not self._waiting:
             return None
         seed, attempts = self._waiting.popleft()
-        job = Job(self.policy, Start(seed), None)
+        job = Job(self.policy, Start(seed, appraise=self._appraise, film=self._film), None)
+        self._film = False  # also for a second attempt, in case drawing is what failed
         self._playing[job] = seed, attempts
         return job
 
     def record(self, done: Done) -> None:
         seed, attempts = self._playing.pop(done.job)
-        if done.fault and attempts > 1:
+        if done.loss and not done.simulator_failed:  # which says nothing of this episode
+            self._waiting.append((seed, attempts))
+        elif done.loss and attempts > 1:
             self._waiting.append((seed, attempts - 1))
         elif fault := fault_of(done):
             self.faults.append(fault)

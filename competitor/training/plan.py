@@ -1,0 +1,88 @@
+"""From a request to the run that it means, new or resumed. Nothing is started or written."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from competitor.errors import SettingsError
+from competitor.policy.agent import Task
+from competitor.policy.pipeline import Pipeline
+from competitor.tasks.presets import preset
+from competitor.training import inheritance
+from competitor.training.choice import load
+from competitor.training.request import Request
+from competitor.training.run import Run, refuse_occupied
+from competitor.training.settings import Config
+from envfarm import ids
+
+
+@dataclass
+class Plan:
+    path: Path
+    task: Task
+    config: Config
+    farm: list[str] | None
+    home: str
+    old: Run | None = None
+    pipeline: Pipeline | None = None  # unless the env is still to show it
+    origin: dict[str, Any] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def plan(request: Request) -> Plan:
+    return _new(request) if request.resume is None else _resumed(request, Run(request.resume))
+
+
+def _new(request: Request) -> Plan:
+    if not isinstance(request.env, str) or not request.out:
+        raise SettingsError("Give an env's id and --out RUN, or --resume RUN.")
+    if request.init_memory and not request.init_from:
+        raise SettingsError("--init-memory needs the run to take it from. Add --init-from RUN.")
+    defaults, values = preset(request.env), request.settings
+    config = Config.of(values, defaults)
+    task = Task(request.env, request.env_args)
+    result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd())
+    if request.init_from:
+        source = os.path.abspath(request.init_from)
+        given = {name: value for name, value in config.values().items() if name in values}
+        old = inheritance.settings_of(source, request.init_memory, given)
+        result.config = Config.of(old | values, defaults)
+        result.pipeline = replace(load(source).pipeline, skip=result.config.run.action_repeat)
+        result.origin = {"source": source, "memory": request.init_memory}
+    refuse_occupied(result.path)
+    return result
+
+
+def _resumed(request: Request, old: Run) -> Plan:
+    task, home = _relocated(old, request.env)
+    other_args = request.env_args and request.env_args != task.args
+    if other_args or request.out or request.init_from or request.init_memory:
+        raise _keeps()
+    values, status = request.settings, old.status()
+    if "steps" in values and old.config.run.is_met_by(status.get("best_score")):
+        values = {"target_reward": None} | values  # or it would stop before the first step
+    config = old.config.resumed(values)
+    if config.run.steps < (done := status["steps"]):
+        raise SettingsError(
+            f"{old.path} is already at step {done}. --steps is the total, so give more than that."
+        )
+    farm = request.farm_names if request.farm else old.farm
+    return Plan(old.path, task, config, farm, home, old, old.pipeline, old.origin, old.notes)
+
+
+def _relocated(old: Run, env: str | None) -> tuple[Task, str]:
+    """The run's env, whose file may lie elsewhere on this machine. The fingerprint checks it."""
+    source, name = ids.split(old.task.id)
+    if env and env != old.task.id:
+        if ids.split(env)[1] != name:
+            raise _keeps()
+        return replace(old.task, id=env), os.getcwd()
+    if source.endswith(".py") and not Path(old.home, source).is_file():
+        for file in filter(os.path.isfile, (source, os.path.basename(source))):
+            return replace(old.task, id=f"{file}:{name}"), os.getcwd()
+    return old.task, old.home if os.path.isdir(old.home) else os.getcwd()
+
+
+def _keeps() -> SettingsError:
+    return SettingsError("A resumed run keeps its env and folder. Give only --resume RUN.")

@@ -1,0 +1,1 @@
+"""Starts farms on other machines, through ssh or Ray, and keeps them running."""
