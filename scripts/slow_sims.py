@@ -14,21 +14,21 @@ import numpy as np
 class Sleeper(gymnasium.Env[Any, Any]):
     """Learning to Run's sizes, and no work but to wait."""
 
-    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (41,), np.float32)
     action_space = gymnasium.spaces.Box(0, 1, (18,), np.float32)
 
-    def __init__(self, seconds: float = 0.04) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float = 0.04, features: int = 41) -> None:
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (features,), np.float32)
+        self._seconds, self._features = seconds, features
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
         self._frames = 0
-        return self.np_random.random(41, np.float32), {}
+        return self.np_random.random(self._features, np.float32), {}
 
     def step(self, action: Any) -> Any:
         time.sleep(self._seconds)
         self._frames += 1
-        observation = self.np_random.random(41, np.float32)
+        observation = self.np_random.random(self._features, np.float32)
         return observation, float(action[0]), False, self._frames == 1000, {}
 
 

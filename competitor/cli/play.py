@@ -4,7 +4,6 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 from competitor.cli.options import add_agent
@@ -39,24 +38,24 @@ def add_options(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from competitor.playback import frame_rate
     from competitor.training.choice import choose
-    from competitor.training.leases import Leases
+    from competitor.training.leases import open_to_watch
     from competitor.video import Video
 
     a = arguments
-    agent, label, task, home, step_timeout = choose(a.source, a.pick, a.env, dict(a.env_arg))
+    choice = choose(a.source, a.pick, a.env, dict(a.env_arg))
     video = Video(a.video) if a.video else None
     displays = ("DISPLAY", "WAYLAND_DISPLAY")
     if not video and sys.platform == "linux" and not any(map(os.environ.get, displays)):
         raise CompetitorError(f"There is no display to open the simulator's window on. {_OFFER}")
-    print(f"Took {label}.", flush=True)
-    # On a farm, a simulator that cannot open its window and exits does not take us with it.
-    task = replace(task, args=task.args | {"render_mode": "rgb_array" if video else "human"})
+    print(f"Took {choice.label}.", flush=True)
     try:
-        with Leases(task, None, None, 1, home, step_timeout) as leases, video or nullcontext():
-            [env] = leases.take()
+        with (
+            open_to_watch(choice, "rgb_array" if video else "human") as env,
+            video or nullcontext(),
+        ):
             rate = frame_rate(env) * a.speed
             for seed in range(a.seed, a.seed + a.episodes):
-                episode = agent.play(
+                episode = choice.agent.play(
                     env,
                     realtime=not video,
                     noise_level=a.noise_level,

@@ -129,7 +129,10 @@ def _open(p: Plan, env: LeasedEnv, crew: Crew, quiet: bool) -> tuple[Run, "Train
     from competitor.training.loop import Trainer
 
     assert p.pipeline
-    launches = [*(p.old.launches if p.old else []), _this_launch()]
+    launches = [
+        *(p.old.launches if p.old else []),
+        _this_launch(p.old.status()["steps"] if p.old else 0),
+    ]
     del launches[1 : 1 - MOST_LAUNCHES]
     file = p.path / "run.json"
     before = file.read_bytes() if file.exists() else None
@@ -143,13 +146,14 @@ def _open(p: Plan, env: LeasedEnv, crew: Crew, quiet: bool) -> tuple[Run, "Train
         raise
 
 
-def _this_launch() -> dict[str, Any]:
+def _this_launch(step: int) -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for package in ("competitor", "torch", "numpy", "gymnasium"):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "step": step,
         "command": shlex.join([os.path.basename(sys.argv[0]), *sys.argv[1:]])[:10_000],
         "versions": versions,
     }

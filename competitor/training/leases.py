@@ -1,14 +1,17 @@
 """Gets simulators for a task, from the farms named or from an embedded farm."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakSet
 
 from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
 from competitor.tasks.fit import check_fit
+from competitor.training.choice import Choice
 from envfarm import limits
 from envfarm.address import Address, Farms
 from envfarm.embedded import EmbeddedFarm
@@ -121,3 +124,11 @@ class Leases:
         with self._held, suppress(RuntimeError):  # a lease that arrives now lets itself go
             for env in list(self._envs):
                 env.hang_up()
+
+
+@contextmanager
+def open_to_watch(choice: Choice, render_mode: str) -> Iterator[LeasedEnv]:
+    """On a farm, a simulator that cannot draw and exits does not take us with it."""
+    task = replace(choice.task, args=choice.task.args | {"render_mode": render_mode})
+    with Leases(task, None, None, 1, choice.home, choice.step_timeout) as leases:
+        yield leases.take()[0]

@@ -108,7 +108,7 @@ class Trainer:
         self._log_learning(now=False)
         clock.lap("learning")
         self._checkpoints.spill()
-        if time.monotonic() - self._ticked > TICK_SECONDS:
+        if time.monotonic() - self._ticked > min(TICK_SECONDS, self._settings.checkpoint_seconds):
             self._tick()
         clock.lap("saving")
 

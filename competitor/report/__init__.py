@@ -1,0 +1,1 @@
+"""A page, or a picture, on how runs went."""

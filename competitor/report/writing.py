@@ -1,0 +1,65 @@
+"""Writes a report. The runs may be live."""
+
+import math
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from competitor import storage
+from competitor.errors import CompetitorError
+from competitor.playback import frame_rate
+from competitor.report import charts
+from competitor.report.history import History, grouped
+from competitor.report.page import MARK, Film, page
+from competitor.training.choice import choose
+from competitor.training.leases import open_to_watch
+from competitor.training.run import Run
+from competitor.video import Video
+from envfarm.errors import EnvfarmError
+
+MOST_RUNS = 100
+FILM_SECONDS = 10
+
+Place = str | os.PathLike[str]
+
+
+def write_report(runs: Place | Sequence[Place], out: Place, film: bool = True) -> Path:
+    """`out` ends in .html for the page, or in .png for the curves alone."""
+    out, runs = Path(out), [runs] if isinstance(runs, str | os.PathLike) else runs
+    suffix = out.suffix.lower()
+    if suffix not in (".html", ".htm", ".png") or out.is_dir():
+        raise CompetitorError(f"Cannot write {out}: name a file that ends in .html or .png.")
+    if suffix != ".png" and out.exists() and MARK.encode() not in out.read_bytes()[:1000]:
+        raise CompetitorError(f"{out} exists, and is not a report. Choose another --out.")
+    if not 1 <= len(runs) <= MOST_RUNS:
+        raise CompetitorError(f"A report takes 1 to {MOST_RUNS} runs, not {len(runs)}.")
+    histories = [History(Run(path)) for path in {os.path.realpath(r): r for r in runs}.values()]
+    groups = grouped(histories)
+    if suffix == ".png":
+        storage.replace(out, charts.draw(charts.returns, groups, "png"))
+    else:
+        text = page(groups, _film(max(histories, key=_score)) if film else None)
+        storage.replace(out, text.encode(errors="replace"))
+    return out
+
+
+def _score(history: History) -> float:
+    return -math.inf if (score := history.status.get("best_score")) is None else score
+
+
+def _film(history: History) -> Film:
+    try:
+        choice = choose(history.run, None, None, None)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "film.mp4")
+            with open_to_watch(choice, "rgb_array") as env, Video(file) as video:
+                rate, agent = frame_rate(env), choice.agent
+                frames = min(agent.task.frame_limit or math.inf, math.ceil(FILM_SECONDS * rate))
+                agent.task = replace(agent.task, frame_limit=int(frames))
+                agent.play(env, seed=0, on_step=lambda: video.frame(env.render, rate))
+            caption = f"Up to {FILM_SECONDS} seconds of seed 0, by the {choice.label}."
+            return Film(caption, file.read_bytes())
+    except (CompetitorError, EnvfarmError, OSError, ValueError) as error:
+        return Film(f"There is no film. {error}")
