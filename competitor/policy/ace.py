@@ -13,6 +13,7 @@ from competitor.policy.normaliser import Normaliser
 # mean: the critics' scores as they are. normalised: each critic's are first brought to the same
 # spread, so that none outvotes the rest. blend: normalised, with blends as further candidates.
 VOTES = ("mean", "normalised", "blend")
+LEAST_SPREAD = 1e-12  # for a critic that scores every proposal alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +64,15 @@ class Ensemble:
 
     def __call__(self, window: np.ndarray) -> np.ndarray:
         """[window, features] to an action in [-1, 1]."""
+        proposals, scores = self.ballot(window)
+        return proposals[0 if scores is None else self.tally(scores).argmax()]
+
+    def ballot(self, window: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The [proposals, actions], and their [critics, proposals] scores if there is a vote."""
         seen = self._normaliser(window).reshape(self.actors, 1, -1)  # as each member sees it
         proposals = np.tanh(self._actors(seen))[:, 0]
         if self.actors == 1:
-            return proposals[0]
+            return proposals, None
         if self.vote == "blend":  # the average of all, and each proposal moved halfway to it
             middle = proposals.mean(0, keepdims=True)
             proposals = np.concatenate([proposals, (proposals + middle) / 2, middle])
@@ -75,11 +81,14 @@ class Ensemble:
         pairs = np.empty((self.critics, count, inputs + actions), np.float32)
         pairs[..., :inputs] = seen[self._voters]
         pairs[..., inputs:] = proposals
-        scores = self._critics(pairs)[..., 0]  # [critics, proposals]
+        return proposals, self._critics(pairs)[..., 0]
+
+    def tally(self, scores: np.ndarray) -> np.ndarray:
+        """Each proposal's total, of which the highest wins."""
         if self.vote != "mean":
-            scores -= scores[:, :1]
-            scores /= scores.max(1, keepdims=True) - scores.min(1, keepdims=True) + 1e-12
-        return proposals[scores.sum(0).argmax()]
+            scores = scores - scores[:, :1]
+            scores /= scores.max(1, keepdims=True) - scores.min(1, keepdims=True) + LEAST_SPREAD
+        return scores.sum(0)
 
     @cached_property
     def _normaliser(self) -> Normaliser:
