@@ -1,0 +1,1 @@
+"""A local grader, which speaks osim-rl's HTTP and Redis protocols."""

@@ -1,0 +1,1 @@
+"""Plays exported files in a process of their own, on leased simulators."""

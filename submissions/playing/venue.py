@@ -1,0 +1,124 @@
+"""Episodes on one leased simulator, a frame at a time, as a grader runs them."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from competitor.errors import CompetitorError
+from competitor.playback import Episode
+from competitor.policy.agent import Task
+from competitor.policy.pipeline import Pipeline
+from competitor.settings import number
+from competitor.tasks.fit import check_fit
+from competitor.training.choice import Choice
+from competitor.training.leases import WAIT_SECONDS, Leases
+from envfarm import limits, spaces
+from envfarm.address import Farms
+from envfarm.errors import SimulatorFault
+from envfarm.keys import KeyFile
+from envfarm.lease import LeasedEnv
+from submissions.defaults import MAX_EPISODES, MAX_SEED
+
+ENDLESS_FRAME_LIMIT = 10_000  # for an env that declares no limit, as in training
+
+
+class Actor(Protocol):
+    def reset(self) -> None: ...
+
+    def act(self, observation: Any) -> np.ndarray: ...
+
+
+def seed_range(first: int, episodes: int) -> range:
+    first = number("--seed", first, int, 0, MAX_SEED)
+    return range(first, first + number("--episodes", episodes, int, 1, MAX_EPISODES))
+
+
+class Bout:
+    """One episode in progress. It is scored by the real reward, as `evaluate` scores it."""
+
+    def __init__(self, env: LeasedEnv, task: Task, seed: int) -> None:
+        self._env = env
+        self._limit = task.frame_limit or env.time_limit or ENDLESS_FRAME_LIMIT
+        self.observation, _ = env.reset(seed=seed)
+        self.so_far = Episode(0.0, 0, False)
+        self.done = False
+
+    def step(self, action: Any) -> tuple[float, dict[str, Any]]:
+        """The frame's reward and info."""
+        self.observation, shaped, terminated, truncated, info = self._env.step(action)
+        reward = float(info.get("real_reward", shaped))
+        if not math.isfinite(reward):
+            raise SimulatorFault("The simulator gave a reward that is NaN or infinite.")
+        self.so_far = Episode(self.so_far.reward + reward, self.so_far.length + 1, bool(terminated))
+        self.done = bool(terminated or truncated or self.so_far.length >= self._limit)
+        return reward, info
+
+
+class Venue:
+    """It leases the task's env and checks that `pipeline`, if given, fits it."""
+
+    def __init__(
+        self,
+        task: Task,
+        pipeline: Pipeline | None,
+        farm: Farms | None = None,
+        key_file: KeyFile = None,
+        home: str | None = None,
+        step_timeout: float = limits.STEP_TIMEOUT,
+    ) -> None:
+        self.task = task
+        self.faults: list[str] = []  # of the last `play`
+        with ExitStack() as held:
+            self._leases = held.enter_context(Leases(task, farm, key_file, 1, home, step_timeout))
+            [env] = self._leases.take()
+            if pipeline:
+                check_fit(pipeline, env.example_observation, env.action_space)
+                self.layout = pipeline.layout
+            else:
+                self.layout = spaces.layout_of(env.observation_space, env.example_observation)
+            self.env = env
+            self._held = held.pop_all()
+
+    @classmethod
+    def of(cls, choice: Choice, farm: Farms | None, key_file: KeyFile) -> Self:
+        pipeline = choice.agent.pipeline
+        return cls(choice.task, pipeline, farm, key_file, choice.home, choice.step_timeout)
+
+    def play(self, actor: Actor, seeds: Sequence[int]) -> dict[int, Episode]:
+        """The whole episodes, by seed. One that a fault cut short is only among the `faults`."""
+        episodes, self.faults = {}, []
+        for seed in seeds:
+            try:
+                episodes[seed] = self._episode(actor, seed)
+            except SimulatorFault as fault:
+                self.faults.append(str(fault))
+                self.env.rel()
+                if not (env := self._leases.acquire(WAIT_SECONDS)):
+                    raise CompetitorError(f"No simulator is left to play on. {fault}") from None
+                self.env = env
+        if not episodes:
+            raise CompetitorError(f"Every episode ended in a fault. The last: {self.faults[-1]}")
+        return episodes
+
+    def _episode(self, actor: Actor, seed: int) -> Episode:
+        bout = Bout(self.env, self.task, seed)
+        actor.reset()
+        while not bout.done:
+            if not np.isfinite(self.layout.flatten(bout.observation)).all():
+                raise SimulatorFault("The simulator gave an observation that is NaN or infinite.")
+            try:
+                action = actor.act(bout.observation)
+            except CompetitorError as error:
+                raise type(error)(f"Seed {seed}, frame {bout.so_far.length}: {error}") from None
+            bout.step(action)
+        return bout.so_far
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.env.hang_up()
+        self._held.close()

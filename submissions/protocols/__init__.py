@@ -1,0 +1,1 @@
+"""What both ends of osim-rl's protocols share."""

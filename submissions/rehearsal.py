@@ -1,0 +1,167 @@
+"""Plays an export as a grader would, and reports what to expect of the real one."""
+
+import os
+import statistics
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from competitor.errors import SettingsError
+from competitor.policy.agent import Task
+from competitor.settings import number
+from envfarm import ids, limits
+from envfarm.address import Farms
+from envfarm.keys import KeyFile
+from submissions.defaults import FORMS, REHEARSAL_EPISODES, UNSEEN_SEED
+from submissions.errors import ExportError
+from submissions.exporting import manifest
+from submissions.interval import interval
+from submissions.playing.actions import clipped
+from submissions.playing.player import ANSWER_SECONDS, Player
+from submissions.playing.venue import Venue, seed_range
+from submissions.rules import Clip, checked_clip, rules_for
+
+GRACE_SECONDS = 2.0  # past the step limit, after which a late policy counts as hung
+
+
+def rehearse(
+    folder: str | os.PathLike[str],
+    task: str | None = None,
+    *,
+    format: str | None = None,
+    episodes: int = REHEARSAL_EPISODES,
+    seed: int = UNSEEN_SEED,
+    clip: Clip | None = None,
+    step_limit: float | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    farm: Farms | None = None,
+    key_file: KeyFile = None,
+) -> dict[str, Any]:
+    """Play the folder's policy.py or model.onnx on the env `task`. This runs that policy.py.
+
+    `step_limit` is in seconds; the report counts the decisions that took longer as `late`.
+    """
+    folder, seeds = Path(folder), seed_range(seed, episodes)
+    if step_limit is not None:
+        step_limit = number("--step-limit", step_limit, float, 1e-6, limits.MAX_TIMEOUT)
+    present = [form for form, name in FORMS.items() if (folder / name).is_file()]
+    if not present or format not in (None, *present):
+        wanted = FORMS.get(str(format)) or " or ".join(FORMS.values())
+        raise ExportError(f"{folder} has no {wanted}. Make it with `competitor export`.")
+    export = manifest.read(folder)
+    played = _task(folder, export and export.task, task)
+    played = replace(played, args=played.args | dict(env_args or {}))
+    rules = rules_for(played.id)
+    form = format or ("onnx" if rules and "onnx" in present else present[0])
+    clip = checked_clip(clip, played.id)
+    with Venue(played, export and export.pipeline, farm, key_file) as venue:
+        report = perform(folder, form, venue, seeds, export and export.validation, clip, step_limit)
+    if export and export.changed:
+        names = " and ".join(export.changed)
+        report["warnings"].append(f"{names} changed after the export was checked.")
+    return report
+
+
+def perform(
+    folder: Path,
+    form: str,
+    venue: Venue,
+    seeds: range,
+    validation: float | None,
+    clip: Clip | None,
+    step_limit: float | None = None,
+) -> dict[str, Any]:
+    if not isinstance(space := venue.env.action_space, Box):
+        raise ExportError(f"An export gives continuous actions, but this task takes {space}.")
+    patience = step_limit + GRACE_SECONDS if step_limit else ANSWER_SECONDS
+    with Player(folder, form, venue.layout, patience) as player:
+        graded = _Graded(player, space, clip)
+        episodes = venue.play(graded, seeds)
+    returns = [episode.reward for episode in episodes.values()]
+    seconds = np.array(player.seconds)
+    middle, slow, slowest = np.percentile(seconds * 1e3, [50, 99, 100]).tolist()
+    report = {
+        "file": str(folder / player.name),
+        "env": venue.task.id,
+        "mean": statistics.fmean(returns),
+        "interval": interval(returns),
+        "validation": validation,
+        "returns": returns,
+        "lengths": [episode.length for episode in episodes.values()],
+        "seeds": list(episodes),
+        "falls": sum(episode.fell for episode in episodes.values()),
+        "faults": len(venue.faults),
+        "decision_ms": {"median": middle, "p99": slow, "max": slowest},
+        "late": int((seconds > (step_limit or np.inf)).sum()),
+        "clipped": graded.changed / len(seconds),
+    }
+    return report | {"warnings": _warnings(report, venue.faults)}
+
+
+def summary(report: dict[str, Any]) -> str:
+    bounds, times = report["interval"], report["decision_ms"]
+    doubt = f", 95% interval {bounds[0]:.1f} to {bounds[1]:.1f}" if bounds else ""
+    return (
+        f"{report['file']} played {len(report['returns'])} episodes of {report['env']}\n"
+        f"  score      {report['mean']:.1f}{doubt}\n"
+        f"  falls      {report['falls']}\n"
+        f"  decisions  median {times['median']:.3f} ms, 99% within {times['p99']:.3f} ms, "
+        f"slowest {times['max']:.3f} ms"
+    )
+
+
+class _Graded:
+    """A player whose actions are clipped as the grader clips them."""
+
+    def __init__(self, player: Player, space: Box, clip: Clip | None) -> None:
+        self._player, self._space, self._clip = player, space, clip
+        self.reset = player.reset
+        self.changed = 0
+
+    def act(self, observation: Any) -> np.ndarray:
+        wanted = self._player.act(observation)
+        try:
+            action = clipped(wanted, self._space, self._clip)
+        except ValueError as error:
+            raise ExportError(f"{self._player.name} does not fit this task. {error}") from None
+        self.changed += not np.array_equal(action.ravel(), wanted.astype(action.dtype).ravel())
+        return action
+
+
+def _task(folder: Path, exported: Task | None, named: str | None) -> Task:
+    if named is None:
+        # As with an agent file, only the user may name a module to import.
+        if exported is None or ":" in exported.id:
+            hint = f" It was exported for {exported.id!r}." if exported else ""
+            raise SettingsError(f"Name the env to play {folder} on, with --task ID.{hint}")
+        return exported
+    if (rules := rules_for(named)) and named.lower() == rules.name:
+        named = rules.env_id
+    same = exported and ids.split(named)[1] == ids.split(exported.id)[1]
+    return replace(exported, id=named) if exported and same else Task(named)
+
+
+def _warnings(report: dict[str, Any], faults: list[str]) -> list[str]:
+    found = []
+    validation, bounds = report["validation"], report["interval"]
+    if validation is not None and report["mean"] < validation:
+        verdict = (
+            "The gap is wider than the interval, so expect the lower figure."
+            if bounds and bounds[1] < validation
+            else "That may be chance; more --episodes would tell."
+        )
+        found.append(
+            f"The score, {report['mean']:.6g}, is below the run's validation, {validation:.6g}. "
+            + verdict
+        )
+    if report["clipped"]:
+        found.append(f"The grader's clipping changed {report['clipped']:.1%} of the actions.")
+    if faults:
+        found.append(
+            f"{len(faults)} more episodes were cut short, and are not counted. {faults[-1]}"
+        )
+    return found

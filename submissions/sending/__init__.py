@@ -1,0 +1,1 @@
+"""Checks an agent, sends it to a competition, and keeps the record."""
