@@ -49,7 +49,7 @@ class Bout:
     def step(self, action: Any) -> tuple[float, dict[str, Any]]:
         """The frame's reward and info."""
         self.observation, shaped, terminated, truncated, info = self._env.step(action)
-        reward = float(info.get("real_reward", shaped))
+        reward = float(info.get("real_reward", float(shaped)))
         if not math.isfinite(reward):
             raise SimulatorFault("The simulator gave a reward that is NaN or infinite.")
         self.so_far = Episode(self.so_far.reward + reward, self.so_far.length + 1, bool(terminated))
