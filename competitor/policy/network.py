@@ -54,17 +54,22 @@ class Networks:
     """Single networks side by side. Those of one shape are stacked."""
 
     def __init__(self, networks: list[Weights]) -> None:
-        shapes: dict[frozenset[tuple[str, tuple[int, ...]]], list[int]] = {}
-        for i, weights in enumerate(networks):
-            shapes.setdefault(frozenset((k, v.shape) for k, v in weights.items()), []).append(i)
-        self._stacks = [(Network(_stacked([networks[i] for i in g])), g) for g in shapes.values()]
-        self._order = np.argsort([i for group in shapes.values() for i in group])
+        self._stacks = [(Network(weights), group) for weights, group in stacks(networks)]
+        self._order = np.argsort([i for _, group in self._stacks for i in group])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """[networks, rows, in] to [networks, rows, out]."""
         if len(self._stacks) == 1:
             return self._stacks[0][0](x)
         return np.concatenate([stack(x[group]) for stack, group in self._stacks])[self._order]
+
+
+def stacks(networks: list[Weights]) -> list[tuple[Weights, list[int]]]:
+    """For each shape, its networks as one stack, and their places in the list."""
+    shapes: dict[frozenset[tuple[str, tuple[int, ...]]], list[int]] = {}
+    for i, weights in enumerate(networks):
+        shapes.setdefault(frozenset((k, v.shape) for k, v in weights.items()), []).append(i)
+    return [(_stacked([networks[i] for i in group]), group) for group in shapes.values()]
 
 
 def _stacked(networks: list[Weights]) -> Weights:

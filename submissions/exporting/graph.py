@@ -7,8 +7,8 @@ from onnx import NodeProto, TensorProto, checker, helper, numpy_helper
 
 from competitor.policy.ace import LEAST_SPREAD, Ensemble
 from competitor.policy.agent import Agent
-from competitor.policy.network import LAYER_NORM_EPSILON, Weights, depth
-from competitor.policy.normaliser import CLIP, Normaliser
+from competitor.policy.network import LAYER_NORM_EPSILON, Weights, depth, stacks
+from competitor.policy.normaliser import CLIP
 from envfarm.actions import ActionScale
 
 OPSET = 17
@@ -54,51 +54,55 @@ def model(agent: Agent) -> bytes:
 
 
 def _decide(op: _Graph, policy: Ensemble) -> str:
-    """[batch, actions] in [-1, 1]. Follows `Ensemble.ballot` and `Ensemble.tally`."""
-    obs = op("Unsqueeze", "obs", [1])  # the middle axis will count proposals
-    seen = {member: _normalise(op, obs, member.normaliser) for member in policy.members}
-    outputs = [
-        _network(op, member.actor, op("MatMul", seen[member], member.actor["weight0"][0]))
-        for member in policy.members
-    ]
-    proposals = op("Tanh", op("Concat", *outputs, axis=1))
+    """[batch, actions] in [-1, 1]. Follows `Ensemble.ballot` and `Ensemble.tally`.
+
+    Networks run on [batch, members, rows, values], since a node costs more than its arithmetic.
+    """
+    members = policy.members
+    mean, scale = np.stack([member.normaliser for member in members], 1)[:, :, None]
+    seen = op("Mul", op("Sub", op("Unsqueeze", "obs", [1, 2]), mean), scale)
+    seen = op("Clip", seen, -CLIP, CLIP)
+    outputs, places = [], []
+    for actors, group in stacks([member.actor for member in members]):
+        first = op("MatMul", op("Gather", seen, group, axis=1), actors["weight0"])
+        outputs.append(_network(op, actors, op("Add", first, actors["bias0"])))
+        places += group
+    proposals = op("Gather", op("Concat", *outputs, axis=1), np.argsort(places), axis=1)
+    proposals = op("Squeeze", op("Tanh", proposals), [2])  # [batch, proposals, actions]
     if policy.actors == 1:
         return op("Squeeze", proposals, [1])
     if policy.vote == "blend":
         middle = op("ReduceMean", proposals, axes=[1])
         halfway = op("Div", op("Add", proposals, middle), 2.0)
         proposals = op("Concat", proposals, halfway, middle, axis=1)
-    columns = []
-    for member in policy.members:
-        if member.critic:
+    outputs = []
+    for critics, group in stacks([member.critic for member in members]):
+        if critics:
             # The observation's share of the first layer is the same for every proposal.
-            of_obs, of_action = np.split(member.critic["weight0"][0], [member.normaliser.mean.size])
-            first = op(
-                "Add", op("MatMul", proposals, of_action), op("MatMul", seen[member], of_obs)
+            of_obs, of_action = np.split(critics["weight0"], [mean.shape[-1]], axis=1)
+            shared = op("MatMul", op("Gather", seen, group, axis=1), of_obs)
+            first = op("MatMul", op("Unsqueeze", proposals, [1]), of_action)
+            outputs.append(
+                _network(op, critics, op("Add", first, op("Add", shared, critics["bias0"])))
             )
-            columns.append(_network(op, member.critic, first))
-    scores = op("Concat", *columns, axis=2)  # [batch, proposals, critics]
+    scores = op("Squeeze", op("Concat", *outputs, axis=1), [3])  # [batch, critics, proposals]
     if policy.vote != "mean":
-        scores = op("Sub", scores, op("Gather", scores, [0], axis=1))
-        spread = op("Sub", op("ReduceMax", scores, axes=[1]), op("ReduceMin", scores, axes=[1]))
+        scores = op("Sub", scores, op("Gather", scores, [0], axis=2))
+        spread = op("Sub", op("ReduceMax", scores, axes=[2]), op("ReduceMin", scores, axes=[2]))
         scores = op("Div", scores, op("Add", spread, LEAST_SPREAD))
-    winner = op("ArgMax", op("ReduceSum", scores, [2], keepdims=0), axis=1)
+    winner = op("ArgMax", op("ReduceSum", scores, [1], keepdims=0), axis=1)
     return op("GatherND", proposals, winner, batch_dims=1)
 
 
-def _normalise(op: _Graph, obs: str, normaliser: Normaliser) -> str:
-    return op("Clip", op("Mul", op("Sub", obs, normaliser.mean), normaliser.scale), -CLIP, CLIP)
-
-
 def _network(op: _Graph, weights: Weights, x: str) -> str:
-    """The rest of a network, from `x`: its input times its first weight."""
-    x = op("Add", x, weights["bias0"].ravel())
+    """The rest of a stack of networks, from the output `x` of its first linear layer."""
     for i in range(depth(weights) - 1):
-        if f"gain{i}" in weights:
-            gain, shift = weights[f"gain{i}"].ravel(), weights[f"shift{i}"].ravel()
-            x = op("LayerNormalization", x, gain, shift, epsilon=LAYER_NORM_EPSILON)
-        x = op("MatMul", op("Relu", x), weights[f"weight{i + 1}"][0])
-        x = op("Add", x, weights[f"bias{i + 1}"].ravel())
+        if (gain := weights.get(f"gain{i}")) is not None:
+            # The operator takes one gain for all, and each member has its own.
+            x = op("LayerNormalization", x, np.ones(gain.shape[-1]), epsilon=LAYER_NORM_EPSILON)
+            x = op("Add", op("Mul", x, gain), weights[f"shift{i}"])
+        x = op("MatMul", op("Relu", x), weights[f"weight{i + 1}"])
+        x = op("Add", x, weights[f"bias{i + 1}"])
     return x
 
 
