@@ -7,11 +7,12 @@ from submissions.errors import ExportError, GraderError
 
 if TYPE_CHECKING:
     from submissions.exporting.folder import export
+    from submissions.grading.service import serve
     from submissions.rehearsal import rehearse
     from submissions.sending.entry import Entry, Target
     from submissions.sending.submission import submit
 
-__all__ = ["Entry", "ExportError", "GraderError", "Target", "export", "rehearse", "submit"]
+__all__ = ["Entry", "ExportError", "GraderError", "Target", "export", "rehearse", "serve", "submit"]
 
 # Imported on first use, so that `--help` is quick.
 _LATE = {
@@ -19,6 +20,7 @@ _LATE = {
     "Target": "submissions.sending.entry",
     "export": "submissions.exporting.folder",
     "rehearse": "submissions.rehearsal",
+    "serve": "submissions.grading.service",
     "submit": "submissions.sending.submission",
 }
 

@@ -34,15 +34,19 @@ class Journal:
         line = json.dumps(self._seal | {"time": now()} | entry).encode() + b"\n"
         size = os.fstat(self.file.fileno()).st_size
         torn = size > 0 and os.pread(self.file.fileno(), 1, size - 1) != b"\n"  # by a full disk
-        self.file.write(b"\n" * torn + line)
+        data = b"\n" * torn + line
+        while data:  # a disk that fills takes a part, and refuses only the rest
+            data = data[self.file.write(data) :]
 
     def entries(self) -> Iterator[dict[str, Any]]:
         """Passes over blank lines, and lines of ours that were cut short."""
-        start = json.dumps(self._seal)[:-1]
+        start = json.dumps(self._seal).removesuffix("}") + ","
         with open(self.path, encoding="utf-8-sig") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_JSON_BYTES), ""), 1):
                 if not (line := line.strip()).startswith(start[: len(line)]):
-                    raise Damaged(f"line {number} is not of {start}}}")
+                    raise Damaged(
+                        f"line {number} is not {self._seal['format']} of version {VERSION}"
+                    )
                 try:
                     yield json.loads(line)
                 except (json.JSONDecodeError, RecursionError):

@@ -2,7 +2,6 @@
 
 import csv
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from competitor.errors import SettingsError
@@ -53,7 +52,8 @@ def teams(path: Path) -> dict[str, str]:
         team, token = row.get("team", ""), row.get("token", "")
         if not (team and team.isprintable() and _is_token(token)) or any(cells[len(columns) :]):
             raise SettingsError(
-                f"{path}, line {number}: write `team,token`, with a token of ASCII and no spaces."
+                f"{path}, line {number}: write `team,token`. The team is printable text, "
+                "and the token is ASCII with no spaces."
             )
         if found.setdefault(token, team) != team:
             raise SettingsError(f"{path}, line {number}: another team has that token. Change one.")
@@ -62,10 +62,8 @@ def teams(path: Path) -> dict[str, str]:
     return found
 
 
-def hide(text: str, secrets: Iterable[str | None]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, HIDDEN) if secret else text
-    return text
+def hide(text: str, token: str | None) -> str:
+    return text.replace(token, HIDDEN) if token else text
 
 
 def _is_token(text: str) -> bool:

@@ -31,6 +31,6 @@ def run(arguments: Namespace) -> None:
     print(f"Wrote {', '.join(manifest['sha256'])} and manifest.json to {arguments.out}.")
     print(f"The export acts as the agent does, in all {check['frames']} frames checked.")
     if check["ties"]:
-        print(f"In {check['ties']} of them the vote was a tie, and the graph took the other side.")
+        print(f"In {check['ties']} of them the vote was a tie, which rounding broke differently.")
     for name, reason in manifest["left_out"].items():
         print(f"Left out {name}. {reason}")

@@ -9,13 +9,13 @@ import numpy as np
 
 from competitor.policy.ace import LEAST_SPREAD
 from competitor.policy.agent import Agent
+from competitor.policy.window import Window
 from envfarm.actions import ActionScale
-from submissions.defaults import FORMS
 from submissions.errors import ExportError
 from submissions.playing.player import Player
 from submissions.playing.venue import Venue
 
-# onnxruntime adds in another order than NumPy does, so its float32 results differ slightly.
+# Sums in another order, as onnxruntime or another number of threads makes them, differ slightly.
 ACTION_TOLERANCE = 1e-4  # of an action's range
 SCORE_TOLERANCE = 1e-5  # of a critic's largest score
 
@@ -26,7 +26,7 @@ def check(
     """Raises at the first difference. Returns what the manifest says of the check."""
     with ExitStack() as held:
         layout = agent.pipeline.layout
-        players = {form: held.enter_context(Player(folder, form, layout)) for form in forms}
+        players = [held.enter_context(Player(folder, form, layout)) for form in forms]
         twins = _Twins(agent, players)
         episodes = venue.play(twins, seeds)
     return {"seeds": list(episodes), "frames": twins.frames, "ties": twins.ties}
@@ -35,7 +35,7 @@ def check(
 class _Twins:
     """Acts as the agent does, once every form has agreed."""
 
-    def __init__(self, agent: Agent, players: dict[str, Player]) -> None:
+    def __init__(self, agent: Agent, players: list[Player]) -> None:
         self._agent = agent
         self._players = players
         scale = agent.pipeline.scale
@@ -45,47 +45,52 @@ class _Twins:
         self._slack += np.finfo(np.float32).eps * (abs(low) + abs(high))
         self._slack += 0.5 * (scale.dtype.kind != "f")
         self._largest_scores = np.zeros(agent.policy.critics)
+        self._window = Window(agent.pipeline.window)
+        self._frame = 0  # within the episode
+        self._winners = np.empty(0)  # of the last decision
         self.frames = 0
-        self.ties = 0  # votes so close that rounding made the graph take another proposal
+        self.ties = 0  # frames at which rounding made a file take another of the winners
 
     def reset(self) -> None:
+        self._frame = 0
         self._agent.reset()
-        for player in self._players.values():
+        self._window.reset()
+        for player in self._players:
             player.reset()
 
     def act(self, observation: Any) -> np.ndarray:
-        action = self._agent.act(observation)
-        for form, player in self._players.items():
+        action, pipeline = self._agent.act(observation), self._agent.pipeline
+        if self._frame % pipeline.skip == 0:
+            self._winners = self._elect(self._window.push(pipeline.layout.flatten(observation)))
+        tied = False
+        for player in self._players:
             theirs = player.act(observation).ravel()
-            if not (
-                self._is_a_winner(theirs, observation)
-                if form == "onnx"
-                else np.array_equal(theirs, action.ravel())  # it is the same code
-            ):
+            if self._near(theirs, action.ravel()):
+                continue
+            tied = True
+            if not any(self._near(theirs, self._unrounded(one)) for one in self._winners):
                 raise ExportError(
-                    f"{FORMS[form]} differs from the trained agent: it gives {theirs} where the "
+                    f"{player.name} differs from the trained agent: it gives {theirs} where the "
                     f"agent gives {action.ravel()}. Nothing was written. Please report this; "
                     "meanwhile --format can leave that file out."
                 )
+        self._frame += 1
         self.frames += 1
+        self.ties += tied
         return action
 
-    def _is_a_winner(self, action: np.ndarray, observation: Any) -> bool:
+    def _near(self, theirs: np.ndarray, ours: np.ndarray) -> bool:
+        return theirs.shape == ours.shape and bool((abs(theirs - ours) <= self._slack).all())
+
+    def _elect(self, window: np.ndarray) -> np.ndarray:
+        """The best proposal, and any that only rounding keeps from being the best."""
         policy = self._agent.policy
-        if action.shape != self._slack.shape:
-            return False
-        proposals, scores = policy.ballot(self._agent.pipeline.layout.flatten(observation)[None])
-        same = np.array(
-            [(abs(self._unrounded(p) - action) <= self._slack).all() for p in proposals]
-        )
+        proposals, scores = policy.ballot(window)
         if scores is None:
-            return bool(same[0])
+            return proposals
         self._largest_scores = np.maximum(self._largest_scores, abs(scores).max(1))
-        totals = policy.tally(scores)
-        if same[totals.argmax()]:
-            return True
         doubt = SCORE_TOLERANCE * self._largest_scores
         if policy.vote != "mean":
             doubt = np.minimum(doubt / (np.ptp(scores, axis=1) + LEAST_SPREAD), 1)
-        self.ties += 1
-        return bool((same & (totals >= totals.max() - doubt.sum())).any())
+        totals = policy.tally(scores)
+        return proposals[totals >= totals.max() - doubt.sum()]

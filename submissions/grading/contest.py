@@ -152,14 +152,15 @@ class Contest:
         attempt.env.rel()
         result = attempt.result()
         with self._lock:
-            self._scores.add({"team": attempt.team, "end": end, **result})
             attempt.end = end
-        detail = (
-            f"{result['score']:.6g}"
-            if end == SCORED
-            else f"in episode {len(result['returns']) + 1}"
-        )
-        self._say(f"{attempt.team}: {end} {detail}")
+            try:
+                self._scores.add({"team": attempt.team, "end": end, **result})
+            except OSError as error:  # the contest goes on, and the score is printed
+                self._say(f"Cannot write this to the scores: {error.strerror}. Make room.")
+        if end == SCORED:
+            self._say(f"{attempt.team}: {end} {result['score']:.6g}")
+        else:
+            self._say(f"{attempt.team}: {end} in episode {len(attempt.episodes) + 1}")
 
     def _live(self) -> list[Attempt]:
         with self._lock:

@@ -11,8 +11,8 @@ from typing import Any
 from envfarm.address import Address
 from submissions.grading.attempt import Refusal
 from submissions.grading.contest import Contest
-from submissions.protocols.deadline import deadline
-from submissions.protocols.values import MAX_REQUEST_BYTES, SERVER, from_json
+from submissions.protocols.deadline import Deadline
+from submissions.protocols.values import MAX_REQUEST_BYTES, OUR_HEADER, from_json
 
 MAX_CONNECTIONS = 256
 MARGIN_SECONDS = 10.0  # so that a client who is a little late hears why
@@ -55,46 +55,44 @@ class HttpGrader(ThreadingTCPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    server_version, sys_version = SERVER, ""
     disable_nagle_algorithm = True
     server: HttpGrader
 
-    def handle_one_request(self) -> None:
-        """The client's turns have a deadline. Ours, between them, has the simulator's."""
+    def setup(self) -> None:
+        super().setup()
+        self.rfile.close()
         patience = self.server.contest.terms.step_limit + MARGIN_SECONDS
-        self._body: bytes | Refusal | None = None
-        with deadline(self.connection, patience):
-            super().handle_one_request()
-        if self._body is None:  # the client has gone, or its HTTP has been refused
-            return
+        self._deadline = Deadline(self.connection, patience)
+        self.rfile = self._deadline.makefile()
+
+    def do_POST(self) -> None:
         try:
-            if isinstance(self._body, Refusal):
-                raise self._body
-            status, reply = 200, self._answer(self._body)
+            status, reply = 200, self._answer(self._body())
         except Refusal as refusal:
             status, reply = refusal.status, {"message": str(refusal)}
         data = json.dumps(reply).encode()
-        with deadline(self.connection, patience):
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(data)))
-            self.send_header("X-Content-Type-Options", "nosniff")
-            if self.close_connection:
-                self.send_header("Connection", "close")
-            self.end_headers()
-            self.wfile.write(data)
-
-    def do_POST(self) -> None:
-        length = self.headers.get("Content-Length", "0")
-        if "Transfer-Encoding" in self.headers or not length.isdecimal():
-            self._body = Refusal(411, "A request needs a Content-Length.")
-        elif len(length) > 20 or int(length) > MAX_REQUEST_BYTES:
-            self._body = Refusal(413, f"A request may have {MAX_REQUEST_BYTES} bytes at most.")
-        else:
-            self._body = self.rfile.read(int(length))
-        self.close_connection |= isinstance(self._body, Refusal)
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header(*OUR_HEADER)
+        if self.close_connection:
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(data)
+        self._deadline.renew()
 
     do_GET = do_POST
+
+    def _body(self) -> bytes:
+        length = self.headers.get("Content-Length", "0")
+        if "Transfer-Encoding" in self.headers or not length.isdecimal():
+            refusal = Refusal(411, "A request needs a Content-Length.")
+        elif len(length) > 20 or int(length) > MAX_REQUEST_BYTES:
+            refusal = Refusal(413, f"A request may have {MAX_REQUEST_BYTES} bytes at most.")
+        else:
+            return self.rfile.read(int(length))
+        self.close_connection = True  # since the body is left unread
+        raise refusal
 
     def _answer(self, body: bytes) -> dict[str, Any]:
         contest = self.server.contest

@@ -42,11 +42,11 @@ class Scores:
                 )
 
     def add(self, entry: dict[str, Any]) -> None:
+        self._count(entry)
         if self._terms is None:  # not sooner, so that a false start binds nobody
             self._journal.add({"terms": self._wanted})
             self._terms = self._wanted
         self._journal.add(entry)
-        self._count(entry)
 
     def standings(self) -> list[dict[str, Any]]:
         ranked = sorted(self._best, key=self._best.__getitem__, reverse=True)

@@ -1,5 +1,6 @@
 """The Redis server that a grader and its clients meet at, and the names that they use there."""
 
+import math
 import os
 import secrets
 from collections.abc import Iterator
@@ -67,12 +68,12 @@ class Broker:
         data = msgpack.packb(command)
         with self._reaching():
             self._redis.lpush(self.commands, data)
-            popped = self._redis.blpop(channel, seconds)
+            popped = self._redis.blpop(channel, math.ceil(seconds))  # Redis 5 takes no fraction
             if popped is None:
                 self._redis.lrem(self.commands, 1, data)
         return popped and popped[1]
 
-    def next_command(self, seconds: float) -> bytes | None:
+    def next_command(self, seconds: int) -> bytes | None:
         with self._reaching():
             popped = self._redis.brpop(self.commands, seconds)
         return popped and popped[1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from envfarm.layout import MAX_DEPTH
 
-SERVER = "competitor-grader"  # by this header, our client knows that it may ask for the task
+OUR_HEADER = "Competitor-Grader", "1"  # marks a grader that describes its task, in this version
 MAX_REQUEST_BYTES = 1 << 20  # a request holds one action at most
 MAX_REPLY_BYTES = 64 << 20
 

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Any
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
 from competitor.errors import SettingsError
 from submissions.errors import GraderError
-from submissions.protocols.deadline import deadline
-from submissions.protocols.values import MAX_REPLY_BYTES, SERVER, from_json, quoted
+from submissions.protocols.deadline import Deadline
+from submissions.protocols.values import MAX_REPLY_BYTES, OUR_HEADER, from_json, quoted
 from submissions.sending.transcript import Transcript
 
 OSIM_VERSION = "3.0.11"  # the osim-rl release whose client this follows
@@ -30,7 +30,12 @@ class HttpClient:
             raise SettingsError(
                 "Write the grader's address as http(s)://HOST[:PORT]. A token goes in --token-file."
             ) from None
-        self._url, self._token, self._env_id, self._timeout = url, token, env_id, timeout
+
+        def response(sock: Any, method: str) -> HTTPResponse:
+            return HTTPResponse(cast(Any, Deadline(sock, timeout)), method=method)
+
+        self._connection.response_class = cast(Any, response)
+        self.url, self._token, self._env_id, self._timeout = url, token, env_id, timeout
         self._root = quote(parts.path.rstrip("/"), "/%") + "/v1/"
         self._attempt = ""
 
@@ -100,7 +105,7 @@ class HttpClient:
         reply = None
         with suppress(ValueError):
             reply = from_json(data)
-        ours = response.getheader("Server", "").startswith(SERVER)
+        ours = OUR_HEADER in [(name.title(), value) for name, value in response.getheaders()]
         return response.status, reply if isinstance(reply, dict) else {}, ours
 
     @contextmanager
@@ -111,12 +116,11 @@ class HttpClient:
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or error
             raise GraderError(
-                f"Cannot reach the grader at {self._url}: {cause}. "
+                f"Cannot reach the grader at {self.url}: {cause}. "
                 "Check the address, and that it is running."
             ) from None
         try:
-            with deadline(self._connection.sock, self._timeout):
-                yield
+            yield
         except BaseException as error:
             self.close()  # half an exchange leaves it unusable
             if isinstance(error, TimeoutError):

@@ -69,7 +69,7 @@ class MyoChallenge:
         words = [f"--{name}={value}" for name, value in options.items()]
         words += [f"--auth-token={self._token}", str((folder / FORMS["onnx"]).absolute())]
         status, output = _evalmc(["submit-onnx", *words], entry.timeout)
-        log.write_text(output := hide(output, [self._token]), "utf-8")
+        log.write_text(output := hide(output, self._token), "utf-8")
         fields = dict(re.findall(r"^ +(Submission ID|Status) *: (.*)$", output, re.MULTILINE))
         if status or "Submission ID" not in fields:
             last = quoted(output.strip().rpartition("\n")[2]).rstrip(".")

@@ -31,6 +31,7 @@ class _Osim:
     def check(self) -> None:
         """Against the grader's own task if it will describe it, or else the agent's env."""
         entry = self._entry
+        entry.say(f"Calling the grader at {self._client.url}.")
         try:
             with closing(self._client):
                 task = self._client.describe()

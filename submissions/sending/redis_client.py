@@ -13,7 +13,7 @@ class RedisClient:
 
     def __init__(self, url: str, token: str | None, timeout: float) -> None:
         self._broker = Broker(url, timeout)
-        self._token, self._timeout = token, timeout
+        self.url, self._token, self._timeout = self._broker.url, token, timeout
         self._attempt: dict[str, Any] = {}
 
     def describe(self) -> Any:

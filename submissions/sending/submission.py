@@ -18,7 +18,6 @@ from envfarm.address import Farms
 from envfarm.keys import KeyFile
 from submissions import tokens
 from submissions.defaults import MAX_EPISODES, MAX_SEED, PATIENCE
-from submissions.errors import GraderError
 from submissions.exporting.folder import repeating
 from submissions.exporting.manifest import checksum
 from submissions.journal import Journal
@@ -85,7 +84,7 @@ def submit(
         episodes=None if episodes is None else number("--episodes", episodes, int, 1, MAX_EPISODES),
         farm=farm,
         key_file=key_file,
-        say=lambda text: say(tokens.hide(text, [token])),
+        say=lambda text: say(tokens.hide(text, token)),
     )
     try:
         target = kind(entry)
@@ -95,8 +94,9 @@ def submit(
             say("Dry run: every check passed, and nothing was submitted.")
             return None
         return _send(target, entry, label)
-    except GraderError as error:  # a grader may quote the token back
-        raise GraderError(tokens.hide(str(error), [token])) from None
+    except CompetitorError as error:  # a grader may quote the token back
+        error.args = (tokens.hide(str(error), token),)
+        raise error from None
 
 
 def _send(target: Target, entry: Entry, label: str) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _send(target: Target, entry: Entry, label: str) -> dict[str, Any]:
         try:
             line |= {"status": "sent", **target.send(folder)}
         except Exception as error:
-            line |= {"status": "failed", "error": tokens.hide(str(error), [entry.token])}
+            line |= {"status": "failed", "error": tokens.hide(str(error), entry.token)}
             raise
         finally:
             record.add(line)

@@ -33,4 +33,4 @@ class Transcript:
             return {key: self._hidden(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._hidden(item) for item in value]
-        return hide(value, [self._token]) if isinstance(value, str) else value
+        return hide(value, self._token) if isinstance(value, str) else value

@@ -18,6 +18,7 @@ from competitor.tasks.presets import preset
 from competitor.training.settings import Config
 from submissions import ExportError, export
 from submissions.exporting import graph, source
+from submissions.rules import MYOCHALLENGE
 
 EVERYTHING = {"model.onnx", "policy.py", "weights.npz", "Dockerfile", "manifest.json"}
 
@@ -175,8 +176,9 @@ def test_without_onnx_the_install_command_is_given(cli, new_agent, on, tmp_path,
     assert (tmp_path / "out/policy.py").exists()
 
 
-def test_the_preset_of_a_stateless_grader_refuses_a_window_before_training():
-    elbow = preset("myosuite:myoElbowPose1D6MRandom-v0")
+@pytest.mark.parametrize("rules", MYOCHALLENGE, ids=lambda rules: rules.name)
+def test_the_preset_of_a_stateless_grader_refuses_a_window_before_training(rules):
+    usual = preset(f"myosuite:{rules.env_id}")
     with pytest.raises(competitor.CompetitorError, match="--stateless rules out"):
-        Config.of({"window_length": 2}, elbow)
-    assert Config.of({"window_length": 2, "stateless": False}, elbow).run.window_length == 2
+        Config.of({"window_length": 2}, usual)
+    assert Config.of({"window_length": 2, "stateless": False}, usual).run.window_length == 2
