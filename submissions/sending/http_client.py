@@ -14,6 +14,7 @@ from submissions.protocols.values import MAX_REPLY_BYTES, OUR_HEADER, from_json,
 from submissions.sending.transcript import Transcript
 
 OSIM_VERSION = "3.0.11"  # the osim-rl release whose client this follows
+PARTING_SECONDS = 5.0  # for closing an attempt, which nobody should have to wait for
 
 
 class HttpClient:
@@ -32,7 +33,7 @@ class HttpClient:
             ) from None
 
         def response(sock: Any, method: str) -> HTTPResponse:
-            return HTTPResponse(cast(Any, Deadline(sock, timeout)), method=method)
+            return HTTPResponse(cast(Any, Deadline(sock, self._timeout)), method=method)
 
         self._connection.response_class = cast(Any, response)
         self.url, self._token, self._env_id, self._timeout = url, token, env_id, timeout
@@ -73,6 +74,7 @@ class HttpClient:
 
     def give_up(self) -> None:
         if self._attempt:
+            self._timeout = self._connection.timeout = min(self._timeout, PARTING_SECONDS)
             with suppress(GraderError):
                 self._call("close")
 

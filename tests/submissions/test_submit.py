@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import socket
 import threading
 from contextlib import suppress
@@ -11,6 +12,7 @@ import msgpack_numpy
 import numpy as np
 import pytest
 import redis
+from support import flags, started, wait_until
 
 import competitor
 from submissions import GraderError, submit
@@ -87,6 +89,17 @@ def test_a_step_that_goes_wrong_is_not_sent_again_and_the_transcript_is_kept(
     assert str(transcript) in said
     assert [line["request"] for line in lines(transcript)[3:]] == steps(server)
     assert "hush-hush" not in said + transcript.read_text() + json.dumps(record)
+
+
+def test_ctrl_c_closes_the_attempt_and_is_recorded(web, new_agent, on, lines):
+    server, file = web(osim(third_step=lambda: None)), new_agent("walker")
+    with started("competitor", "submit", file, *flags(to=server.url, **on["walker"])) as process:
+        wait_until(lambda: len(steps(server)) == 3)
+        process.send_signal(signal.SIGINT)
+        assert "Interrupted at step 3 of episode 1" in process.communicate(timeout=30)[0]
+    assert process.returncode == 130
+    assert server.posts[-1].path == "/v1/envs/x/close/"
+    assert lines(f"{file}.submissions.jsonl")[0]["status"] == "interrupted"
 
 
 def test_an_observation_that_the_agent_cannot_read_is_named(web, new_agent, on):
