@@ -1,0 +1,118 @@
+"""A stateless agent as one ONNX graph: `obs[batch, N]` to `action[batch, M]`."""
+
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, checker, helper, numpy_helper
+
+from competitor.policy.ace import LEAST_SPREAD, Ensemble
+from competitor.policy.agent import Agent
+from competitor.policy.network import LAYER_NORM_EPSILON, Weights, depth, stacks
+from competitor.policy.normaliser import CLIP
+from envfarm.actions import ActionScale
+
+OPSET = 17
+IR_VERSION = 8  # the oldest with that opset. The default is the newest, which graders cannot load.
+
+
+class _Graph:
+    """Calling it adds a node, and returns the name of its output."""
+
+    def __init__(self) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def __call__(self, operator: str, *inputs: Any, out: str = "", **attributes: Any) -> str:
+        """An input that is not a name is a constant."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        out = out or f"{operator.lower()}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [out], **attributes))
+        return out
+
+    def _constant(self, value: Any) -> str:
+        array = np.asarray(value)
+        array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
+        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def model(agent: Agent) -> bytes:
+    op, scale = _Graph(), agent.pipeline.scale
+    _scale(op, _decide(op, agent.policy), scale)
+    obs, action = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
+        for name, size in (("obs", agent.pipeline.layout.size), ("action", scale.size))
+    )
+    result = helper.make_model(
+        helper.make_graph(op.nodes, "agent", [obs], [action], op.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="competitor",
+    )
+    checker.check_model(result, full_check=True)
+    return result.SerializeToString()
+
+
+def _decide(op: _Graph, policy: Ensemble) -> str:
+    """[batch, actions] in [-1, 1]. Follows `Ensemble.ballot` and `Ensemble.tally`.
+
+    Networks run on [batch, members, rows, values], since a node costs more than its arithmetic.
+    """
+    members = policy.members
+    mean, scale = np.stack([member.normaliser for member in members], 1)[:, :, None]
+    seen = op("Mul", op("Sub", op("Unsqueeze", "obs", [1, 2]), mean), scale)
+    seen = op("Clip", seen, -CLIP, CLIP)
+    outputs, places = [], []
+    for actors, group in stacks([member.actor for member in members]):
+        first = op("MatMul", op("Gather", seen, group, axis=1), actors["weight0"])
+        outputs.append(_network(op, actors, op("Add", first, actors["bias0"])))
+        places += group
+    proposals = op("Gather", op("Concat", *outputs, axis=1), np.argsort(places), axis=1)
+    proposals = op("Squeeze", op("Tanh", proposals), [2])  # [batch, proposals, actions]
+    if policy.actors == 1:
+        return op("Squeeze", proposals, [1])
+    if policy.vote == "blend":
+        middle = op("ReduceMean", proposals, axes=[1])
+        halfway = op("Div", op("Add", proposals, middle), 2.0)
+        proposals = op("Concat", proposals, halfway, middle, axis=1)
+    outputs = []
+    for critics, group in stacks([member.critic for member in members]):
+        if critics:
+            # The observation's share of the first layer is the same for every proposal.
+            of_obs, of_action = np.split(critics["weight0"], [mean.shape[-1]], axis=1)
+            shared = op("MatMul", op("Gather", seen, group, axis=1), of_obs)
+            first = op("MatMul", op("Unsqueeze", proposals, [1]), of_action)
+            outputs.append(
+                _network(op, critics, op("Add", first, op("Add", shared, critics["bias0"])))
+            )
+    scores = op("Squeeze", op("Concat", *outputs, axis=1), [3])  # [batch, critics, proposals]
+    if policy.vote != "mean":
+        scores = op("Sub", scores, op("Gather", scores, [0], axis=2))
+        spread = op("Sub", op("ReduceMax", scores, axes=[2]), op("ReduceMin", scores, axes=[2]))
+        scores = op("Div", scores, op("Add", spread, LEAST_SPREAD))
+    winner = op("ArgMax", op("ReduceSum", scores, [1], keepdims=0), axis=1)
+    return op("GatherND", proposals, winner, batch_dims=1)
+
+
+def _network(op: _Graph, weights: Weights, x: str) -> str:
+    """The rest of a stack of networks, from the output `x` of its first linear layer."""
+    for i in range(depth(weights) - 1):
+        if (gain := weights.get(f"gain{i}")) is not None:
+            # The operator takes one gain for all, and each member has its own.
+            x = op("LayerNormalization", x, np.ones(gain.shape[-1]), epsilon=LAYER_NORM_EPSILON)
+            x = op("Add", op("Mul", x, gain), weights[f"shift{i}"])
+        x = op("MatMul", op("Relu", x), weights[f"weight{i + 1}"])
+        x = op("Add", x, weights[f"bias{i + 1}"])
+    return x
+
+
+def _scale(op: _Graph, action: str, scale: ActionScale) -> None:
+    low, high = scale.low.ravel(), scale.high.ravel()
+    action = op("Add", op("Mul", action, high / 2 - low / 2), high / 2 + low / 2)
+    if scale.dtype.kind != "f":
+        action = op("Round", action)
+    # A bound that float32 cannot hold is rounded inwards, so that no action leaves the range.
+    floor, ceiling = low.astype(np.float32), high.astype(np.float32)
+    floor = np.where(floor < low, np.nextafter(floor, ceiling), floor)
+    ceiling = np.where(ceiling > high, np.nextafter(ceiling, floor), ceiling)
+    op("Min", op("Max", action, floor), ceiling, out="action")
