@@ -71,6 +71,7 @@ class Simulator(gymnasium.Env[Any, Any]):
             if self._own_process:
                 random.seed(seed)
                 np.random.seed(seed % 2**32)
+                _forget_contacts(self.env)
             old_way = getattr(self.env, "seed", None)
             # An old wrapper takes any keyword, and hands it to an env that takes none.
             if takes(self.env.reset, "seed", or_any=not callable(old_way)):
@@ -113,6 +114,19 @@ class Simulator(gymnasium.Env[Any, Any]):
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+
+def _forget_contacts(env: Any) -> None:
+    """PyBullet's walkers keep contact points through a reset, which sways the odd episode.
+
+    Lifting the robot clear drops them. The reset then restores its saved pose.
+    """
+    while (inner := getattr(env, "__dict__", {}).get("env")) is not None and inner is not env:
+        env = inner
+    if type(env).__module__.startswith("pybullet_envs") and getattr(env, "stateId", -1) >= 0:
+        for body in env.robot.objects:
+            env._p.resetBasePositionAndOrientation(body, [0, 0, 100], [0, 0, 0, 1])
+        env._p.performCollisionDetection()
 
 
 def takes(function: Callable[..., Any], name: str, or_any: bool = True) -> bool:

@@ -57,7 +57,7 @@ def bare(agent: competitor.Agent) -> Turn:
     pipes = [spawn.Pipe() for _ in range(WORKERS)]
     for _, theirs in pipes:
         spawn.Process(target=_replay, args=[agent, theirs], daemon=True).start()
-    print(f"An episode has {[ours.recv() for ours, _ in pipes][0]} frames.")
+    print(f"An episode has {max(ours.recv() for ours, _ in pipes)} frames.")
 
     def turn() -> float:
         for ours, _ in pipes:

@@ -74,7 +74,11 @@ def _machine() -> dict[str, Any]:
 
 def _source() -> str:
     root = Path(competitor.__file__).parents[1]
-    files = [f for name in ("competitor", "envfarm") for f in sorted((root / name).rglob("*"))]
+    files = [
+        f
+        for name in ("competitor", "envfarm", "submissions")
+        for f in sorted((root / name).rglob("*"))
+    ]
     source = b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".c"))
     return hashlib.sha256(source).hexdigest()[:12]
 

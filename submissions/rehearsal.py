@@ -40,6 +40,7 @@ def rehearse(
     env_args: Mapping[str, Any] | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
+    allow_mismatch: bool = False,
 ) -> dict[str, Any]:
     """Play the folder's policy.py or model.onnx on the env `task`. This runs that policy.py.
 
@@ -58,7 +59,8 @@ def rehearse(
     rules = rules_for(played.id)
     form = format or ("onnx" if rules and "onnx" in present else present[0])
     clip = checked_clip(clip, played.id)
-    with Venue(played, export and export.pipeline, farm, key_file) as venue:
+    pipeline = export and export.pipeline
+    with Venue(played, pipeline, farm, key_file, allow_mismatch) as venue:
         report = perform(folder, form, venue, seeds, export and export.validation, clip, step_limit)
     if export and export.changed:
         names = " and ".join(export.changed)

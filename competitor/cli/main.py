@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from competitor.cli import ensemble, evaluate, export, play, rehearse, status, submit, train
+from competitor.cli import ensemble, evaluate, export, play, rehearse, report, status, submit, train
 from competitor.errors import CompetitorError
 from envfarm.commandline import Parser
 from envfarm.errors import EnvfarmError
@@ -13,6 +13,7 @@ COMMANDS = {
     "evaluate": evaluate,
     "play": play,
     "ensemble": ensemble,
+    "report": report,
     "export": export,
     "rehearse": rehearse,
     "submit": submit,
@@ -21,9 +22,5 @@ COMMANDS = {
 
 def main(words: Sequence[str] | None = None) -> int:
     parser = Parser(prog="competitor", description="Train agents on env farms, and submit them.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_options(command)
-        command.set_defaults(run=module.run)
+    parser.add_commands(COMMANDS)
     return parser.run(words, (CompetitorError, EnvfarmError, OSError))

@@ -108,7 +108,7 @@ def _plot(
     longest = max(history.status[x] for group in groups for history in group.histories)
     units = [(3600, "hours"), (60, "minutes")] if x == "seconds" else []
     unit, label = next(((size, name) for size, name in units if longest > 3 * size), (1, x))
-    styles = dict(zip(columns, ("-", "--"), strict=False))
+    styles: dict = dict(zip(columns, ("-", "--"), strict=False))
     for colour, group in enumerate(groups):
         for column, style in styles.items():
             curves = [history.curve(table, x, column) for history in group.histories]

@@ -43,7 +43,8 @@ def page(groups: list[Group], film: Film | None) -> str:
         "Ensemble and critic": [
             chart(charts.validations, "The ensemble against the actor, and Q against the return"),
             _text(
-                "Q and the discounted return are means along the validation episodes. Where Q is well above the return, the critic expects too much."
+                "Q and the discounted return are means along the validation episodes. "
+                "Where Q is well above the return, the critic expects too much."
             ),
         ],
         "Episodes": [chart(charts.episodes, "Episode lengths against steps")],

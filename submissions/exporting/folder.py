@@ -41,6 +41,7 @@ def export(
     action_repeat: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
+    allow_mismatch: bool = False,
 ) -> dict[str, Any]:
     """Export a run's agent, or an agent file, to the folder `out`. Returns the manifest.
 
@@ -61,7 +62,7 @@ def export(
                 raise
             forms.remove("onnx")
             left_out[FORMS["onnx"]] = str(error)
-    with Venue.of(choice, farm, key_file) as venue:
+    with Venue.of(choice, farm, key_file, allow_mismatch) as venue:
         files, content = build(choice, Path(source), forms, venue, seeds)
     content["left_out"] = left_out
     _refuse_occupied(Path(out), overwrite)  # again, since the check can take minutes

@@ -41,6 +41,7 @@ def serve(
     env_args: Mapping[str, Any] | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
+    allow_mismatch: bool = False,
     workers: int | None = None,
     say: Callable[[str], None] = print,
 ) -> None:
@@ -59,7 +60,9 @@ def serve(
         journal = held.enter_context(Journal(Path(scores), "scores"))
         kept = Scores(journal, plain(stated) | {"seed": None if seed is None else seeds.start})
         terms = Terms(played, seed_range(kept.seed, episodes), clip, step_limit, attempts)
-        leases = held.enter_context(Leases(played, farm, key_file, workers))
+        leases = held.enter_context(
+            Leases(played, farm, key_file, workers, allow_mismatch=allow_mismatch)
+        )
         contest = Contest(terms, teams, leases, kept, say)
         who = f"{len(set(teams.values()))} teams" if teams else "any token"
         say(f"Grading {task} on {grader.url}, {len(seeds)} episodes, for {who}. Scores: {scores}")

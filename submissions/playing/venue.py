@@ -66,13 +66,15 @@ class Venue:
         pipeline: Pipeline | None,
         farm: Farms | None = None,
         key_file: KeyFile = None,
+        allow_mismatch: bool = False,
         home: str | None = None,
         step_timeout: float = limits.STEP_TIMEOUT,
     ) -> None:
         self.task = task
         self.faults: list[str] = []  # of the last `play`
         with ExitStack() as held:
-            self._leases = held.enter_context(Leases(task, farm, key_file, 1, home, step_timeout))
+            leases = Leases(task, farm, key_file, 1, home, step_timeout, allow_mismatch)
+            self._leases = held.enter_context(leases)
             [env] = self._leases.take()
             if pipeline:
                 check_fit(pipeline, env.example_observation, env.action_space)
@@ -83,9 +85,11 @@ class Venue:
             self._held = held.pop_all()
 
     @classmethod
-    def of(cls, choice: Choice, farm: Farms | None, key_file: KeyFile) -> Self:
-        pipeline = choice.agent.pipeline
-        return cls(choice.task, pipeline, farm, key_file, choice.home, choice.step_timeout)
+    def of(
+        cls, choice: Choice, farm: Farms | None, key_file: KeyFile, allow_mismatch: bool
+    ) -> Self:
+        agent, _, task, home, step_timeout = choice
+        return cls(task, agent.pipeline, farm, key_file, allow_mismatch, home, step_timeout)
 
     def play(self, actor: Actor, seeds: Sequence[int]) -> dict[int, Episode]:
         """The whole episodes, by seed. One that a fault cut short is only among the `faults`."""

@@ -29,11 +29,12 @@ class Entry:
     episodes: int | None
     farm: Farms | None
     key_file: KeyFile
+    allow_mismatch: bool
     say: Callable[[str], None]  # hides the token
 
     def venue(self) -> Venue:
         """The agent's env on this machine or the farm, which the agent is known to fit."""
-        return Venue.of(self.choice(), self.farm, self.key_file)
+        return Venue.of(self.choice(), self.farm, self.key_file, self.allow_mismatch)
 
     def seeds(self, usual: int) -> range:
         return seed_range(self.seed, self.episodes or usual)

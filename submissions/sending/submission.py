@@ -50,6 +50,7 @@ def submit(
     action_repeat: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
+    allow_mismatch: bool = False,
     say: Callable[[str], None] = lambda _: None,
 ) -> dict[str, Any] | None:
     """Send a run's agent, or an agent file, to a target. Returns its line of the record.
@@ -84,6 +85,7 @@ def submit(
         episodes=None if episodes is None else number("--episodes", episodes, int, 1, MAX_EPISODES),
         farm=farm,
         key_file=key_file,
+        allow_mismatch=allow_mismatch,
         say=lambda text: say(tokens.hide(text, token)),
     )
     try:
