@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import psutil
 from measuring import SLOW_SIMS, parser
-from testbed import program, wait_for
+from testbed import free_port, program, wait_for
 
 import competitor
 from competitor.memory.ring import START, Ring
@@ -42,7 +42,7 @@ class Soak:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.listed, self.key, self.run = (folder / n for n in ("farms.txt", "farm.key", "run"))
-        self.ports = [_free_port() for _ in range(FARMS)]
+        self.ports = [free_port() for _ in range(FARMS)]
         self.write_list(self.ports)
         self.envfarm("keygen", self.key)
         options = ["--env-arg", f"folder={folder}", "--step-timeout", 5, "--recycle-memory", 100]
@@ -149,11 +149,6 @@ def _is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def main() -> None:

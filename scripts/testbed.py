@@ -6,6 +6,7 @@ The namespaces have no route to anywhere else, and the machine's own network is 
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -27,6 +28,11 @@ def is_possible() -> bool:
 
 def program(name: str) -> str:
     return str(Path(sys.executable).with_name(name))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def wait_for(condition: Callable[[], Any], seconds: float = 120) -> Any:
@@ -133,5 +139,6 @@ class Testbed:
         own = [f"--node-ip-address={self.address(host)}", f"--num-cpus={cores}"]
         small = ["--object-store-memory=80000000", "--disable-usage-stats", "--block"]
         log = f"ray{host}.log"
-        self.start(host, log, program("ray"), "start", *role, *own, *small)
+        unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
+        self.start(host, log, program("ray"), "start", *role, *own, *small, env=unbuffered)
         wait_for(lambda: "Ray runtime started" in (self.folder / log).read_text())

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from hypothesis import settings
 from support import TARGET, TINY
@@ -28,3 +30,9 @@ def trained(tmp_path_factory):
         reproducible=True,
         **TINY,
     )
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    """The folder of that run, to be changed."""
+    return shutil.copytree(trained.path, tmp_path / "copy")

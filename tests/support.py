@@ -13,6 +13,7 @@ SIMS = Path(__file__).parent / "sims"
 COUNTER = f"{SIMS}/toys.py:ToyCounter-v0"
 TARGET = f"{SIMS}/toys.py:Target"
 NESTED = f"{SIMS}/toys.py:Nested"
+LEAKY = f"{SIMS}/toys.py:Leaky"
 HOPPER = "HopperBulletEnv-v0"
 
 # A learner small enough that a run takes a second.
@@ -96,6 +97,34 @@ def serving(*env_ids, capacity=1, port=0, **options):
                 yield process
                 return
         raise AssertionError(f"the farm did not start: {said}")
+
+
+def training(path, env=TARGET, **settings):
+    return started("competitor", "train", env, "--out", path, *flags(**TINY | settings))
+
+
+def status(path):
+    """A run's, or that of one which is still starting."""
+    from competitor import Run
+
+    return Run(path).status() if (path / "run.json").exists() else {"steps": 0}
+
+
+def own_env(folder, reward=1):
+    """The id of a user's env in two files. Its reward lies in the second."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "reward.py").write_text(f"REWARD = {reward}  # {'#' * reward}\n")
+    (folder / "sim.py").write_text(
+        "import gymnasium, reward\n"
+        "class Sim:\n"
+        "    action_space = gymnasium.spaces.Box(-1, 1, (1,))\n"
+        "    def __init__(self, level=0): self.frame = 0\n"
+        "    def reset(self): self.frame = 0; return [0.0]\n"
+        "    def step(self, action):\n"
+        "        self.frame += 1\n"
+        "        return [self.frame], reward.REWARD, self.frame == 5, {}\n"
+    )
+    return f"{folder}/sim.py:Sim"
 
 
 def curves(run):

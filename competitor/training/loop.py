@@ -194,7 +194,7 @@ class Trainer:
         had_none, self._trouble = bool(self._trouble), crew.trouble
         if self._trouble and crew.recruiter.hopeless:
             raise CompetitorError(f"{self._trouble} The run is saved; mend that and resume it.")
-        while not crew.recruiter.news.empty():
+        while (crew.lanes or self._trouble) and not crew.recruiter.news.empty():
             journal.say(self.steps, crew.recruiter.news.get())
         if self._trouble and not had_none:
             self._save("running")

@@ -11,9 +11,9 @@ import time
 
 import psutil
 import pytest
-from support import COUNTER, SIMS, TARGET, all_gone, fails, serving, succeeds, wait_until
+from support import COUNTER, SIMS, TARGET, all_gone, fails, serving, started, succeeds, wait_until
 
-from envfarm import Farmer, FarmUnreachable, limits
+from envfarm import EnvfarmError, FarmDraining, Farmer, FarmUnreachable, SimulatorFault, limits
 
 
 @pytest.fixture(scope="module")
@@ -147,3 +147,68 @@ def test_a_port_in_use_is_a_clear_error(farm):
     assert "Choose another --host or --port" in fails(
         "envfarm", "serve", "--env", COUNTER, "--port", port
     )
+
+
+def test_status_tells_speed_memory_faults_and_versions_and_can_watch():
+    with serving(TARGET) as farm:
+        farmer = Farmer(farm.address)
+        env = farmer.acq_env(args={"trouble": "raise"})
+        env.reset()
+        with pytest.raises(SimulatorFault):
+            while True:
+                env.step([0])
+        [status] = farmer.status()
+        assert (status["steps"], status["faults"]) == (4, 1)
+        assert status["steps_per_second"] > 0
+        assert status["memory"] == pytest.approx(psutil.Process(farm.pid).memory_info().rss, 0.2)
+        assert status["versions"]["protocol"] == "envfarm 1"
+        with started("envfarm", "status", farm.address, "--watch", "--interval", 0.1) as watch:
+            shown = [watch.stdout.readline() for _ in range(8)]
+    assert shown[1].split()[:5] == ["farm", "leases", "steps/s", "memory", "faults"]
+    assert "0 of 1 leased" in shown[6]
+    assert "the integrator gave up" in shown[7]
+
+
+def test_a_thousand_visits_leave_no_thread_file_or_lease(farm):
+    process, farmer = psutil.Process(farm.pid), Farmer(farm.address)
+    wait_until(lambda: farmer.status()[0]["leased"] == 0)
+    before = process.num_threads(), process.num_fds()
+    for _ in range(1000):
+        farmer.acq_env(COUNTER, timeout=10).hang_up()
+    wait_until(lambda: process.num_threads() <= before[0] and process.num_fds() <= before[1])
+    assert farmer.status()[0]["leased"] == 0
+
+
+def test_a_farm_listens_where_it_is_told_and_warns_of_a_name_that_means_loopback():
+    with serving(COUNTER, host="127.0.0.2") as farm:
+        assert farm.address.startswith("127.0.0.2:")
+        assert Farmer(farm.address).acq_env().reset()[0] == 0
+    words = ["--env", COUNTER, "--capacity", 1, "--port", 0, "--host", "127.1"]
+    with started("envfarm", "serve", *words) as farm:
+        assert "means 127.0.0.1 on this machine, which no other" in farm.stdout.readline()
+
+
+def test_an_operator_can_fix_arguments_and_limit_what_clients_choose():
+    with serving(COUNTER, env_arg="fall_at=1", allow_args="low", program="none") as farm:
+        farmer = Farmer(farm.address)
+        with pytest.raises(EnvfarmError, match="does not let clients set 'fall_at'"):
+            farmer.acq_env(args={"fall_at": 2})
+        env = farmer.acq_env(args={"low": -5})
+        env.reset()
+        assert env.step([-4])[2]
+        with pytest.raises(EnvfarmError, match="no program 'rollout'"):
+            env.run("rollout", {})
+
+
+def test_a_draining_farm_lets_episodes_end_and_then_stops():
+    with serving(COUNTER, capacity=2) as farm:
+        farmer = Farmer(farm.address)
+        env = farmer.acq_env()
+        env.reset()
+        farm.send_signal(signal.SIGUSR1)
+        wait_until(lambda: farmer.status()[0]["draining"])
+        assert not farmer.acq_env()
+        assert [env.step([0])[1] for _ in range(10)] == list(range(1, 11))
+        with pytest.raises(FarmDraining):
+            env.reset()
+        assert farm.wait(30) == 0

@@ -163,3 +163,17 @@ def test_a_plain_class_keeps_the_frame_rate_and_the_limit_that_it_declares():
         assert env.metadata["render_fps"] == 10
         env.reset()
         assert [env.step([0])[3] for _ in range(7)] == [False] * 6 + [True]
+
+
+def test_a_hoppers_episode_does_not_depend_on_the_contacts_of_the_one_before(hopper):
+    landing = [[0.39, -0.11, -0.6], [-0.4, -0.13, 0.91], [-0.82, 0.55, -0.93]]
+    landing += [[0.94, -0.06, -0.28], [-0.06, -0.77, -0.91], [-0.76, 0.24, -0.5]]
+    seen = []
+    for actions in ([[1, 1, 1]] * 6, landing):  # PyBullet alone would carry the second over
+        with fastenv(hopper.acq_env(), 2) as env:
+            env.reset(seed=1515301048)
+            for action in np.float32(actions):
+                env.step(action)
+            env.reset(seed=2050058294)
+            seen.append(env.step(np.float32([0.2, 0.95, -0.99]))[0].tolist())
+    assert seen[0] == seen[1]

@@ -92,3 +92,18 @@ def test_spaces_cross_the_wire():
     received = spaces.build(wire.decode(wire.encode(spaces.describe(space))))
     assert received == space
     assert list(received) == list(space)
+
+
+def test_nesting_and_the_count_of_values_have_limits():
+    assert wire.decode(b"\x91" * (wire.MAX_DEPTH - 1) + b"\x90")
+    with pytest.raises(wire.WireError, match="nested more than 100 deep"):
+        wire.decode(b"\x91" * wire.MAX_DEPTH + b"\x90")
+    with pytest.raises(wire.WireError, match="over 1048576 values"):
+        wire.decode(msgpack.packb([[0] * 1000] * 1100))
+
+
+def test_the_decoder_survives_fuzzing():
+    from fuzz_wire import fuzz
+
+    outcomes = fuzz(30_000, seed=0)
+    assert min(outcomes["read"], outcomes["refused"]) > 1000

@@ -1,6 +1,7 @@
 """Small simulators whose right answers can be worked out by hand."""
 
 import os
+import random
 import signal
 import time
 from types import SimpleNamespace
@@ -105,6 +106,36 @@ class Endless:
 
     def step(self, action):
         return [0.0], 1, False, {}
+
+
+class Leaky(Target):
+    """Leaks `megabytes` a step, draws from three generators, and tells its process."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, megabytes=0, render_mode=None, **options):
+        super().__init__(**options)
+        self.megabytes, self.render_mode, self.leaked = megabytes, render_mode, []
+
+    def reset(self, *, seed=None, options=None):
+        observation, _ = super().reset(seed=seed)
+        return observation, {"pid": os.getpid(), "draws": (random.random(), np.random.random())}
+
+    def step(self, action):
+        self.leaked.append(b"x" * (self.megabytes << 20))
+        return *super().step(action)[:4], {"pid": os.getpid(), "solved": self.frame == 10}
+
+    def render(self):
+        return np.full((16, 24, 3), self.frame * 20, np.uint8)
+
+
+def unless_there_is(file):
+    """A simulator that stops starting, once `file` exists."""
+    if os.path.exists(file):
+        with open(file, "a") as starts:
+            starts.write(".")
+        raise OSError("the licence has expired")
+    return Leaky()
 
 
 def needs_size(size):

@@ -116,3 +116,21 @@ def test_a_mirror_gathers_what_its_ring_does_as_that_fills_and_wraps(rounds, cap
         draw = ring.draw((2, 20), 2, 2, DISCOUNT, np.random.default_rng(0))
         mirrored = (tensor.numpy() for tensor in mirror.gather(draw, normaliser))
         assert all(map(np.array_equal, ring.gather(draw, normaliser), mirrored))
+
+
+@given(st.sets(st.integers(0, 5)), st.integers(1, 3))
+def test_no_transition_or_window_reaches_into_a_segment_that_was_lost(lost, window):
+    whole = Ring(100, 1, 1)
+    frames = np.arange(1, 60, dtype=np.float32)[:, None]
+    whole.extend(whole.begin(np.zeros(1, np.float32)), frames, frames[:, 0], frames, fell=False)
+    kept = [start for start in range(0, 60, 10) if start // 10 not in lost]
+    holed, again = Ring(100, 1, 1), Ring(100, 1, 1)
+    holed.restore(60, ((start, whole.rows(start, start + 10)) for start in kept))
+    again.restore(60, [(holed.oldest, holed.rows(holed.oldest, 60))])  # as `--init-memory` saves it
+    for memory in (holed, again):
+        assert memory.transitions == 9 * len(kept) + sum(start - 10 in kept for start in kept)
+        if kept:
+            batch = memory.gather(memory.draw((1, 200), window, 1, 1, np.random.default_rng(0)))
+            newest = batch.next_observation[0, :, -1]
+            assert (newest == batch.reward[0]).all()
+            assert (batch.observation[0, :, 0] == np.maximum(newest - window, 0)).all()

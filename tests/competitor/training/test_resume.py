@@ -1,8 +1,8 @@
 """Stopping, by every means, and carrying on."""
 
-import errno
 import json
 import os
+import pty
 import shlex
 import shutil
 import signal
@@ -15,37 +15,30 @@ from support import (
     TARGET,
     TINY,
     all_gone,
+    command,
     curves,
     fails,
     flags,
+    own_env,
     serving,
-    started,
+    status,
     succeeds,
+    training,
     wait_until,
 )
 
 import competitor
 from competitor import storage
-from competitor.errors import RunError, SettingsError
-
-
-def status(path):
-    return competitor.Run(path).status() if (path / "run.json").exists() else {"steps": 0}
-
-
-def training(path, **settings):
-    return started("competitor", "train", TARGET, "--out", path, *flags(**TINY | settings))
+from competitor.errors import SettingsError
+from competitor.training import tables
+from competitor.training.recovery import recover
+from envfarm import Mismatch
 
 
 def stored(path):
     """The last checkpoint's manifest, and the learner's arrays."""
-    [file] = path.glob("checkpoint/learner-*")
-    return competitor.Run(path).manifest(), storage.read_arrays(file, "learner")[1]
-
-
-@pytest.fixture
-def copy(trained, tmp_path):
-    return shutil.copytree(trained.path, tmp_path / "copy")
+    found = recover(competitor.Run(path), None)
+    return found.manifest, found.arrays
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -91,11 +84,16 @@ def test_after_a_kill_the_timers_checkpoint_resumes_and_curves_do_not_overlap(tm
     lost = Metrics(path / "tensorboard", saved["steps"], 0)
     lost.episode(saved["steps"] + 100, 123.0)
     lost.close()
+    with open(path / "episodes.csv", "a") as table:
+        table.write("999999,999999,1,123,123,10,0,fell,embedded,5\n1000000,99")
     shutil.copy(path / "latest.agent", path / "snapshots" / "99999999.agent")
 
     run = competitor.train(resume=path, steps=saved["steps"] + 300)
     steps, returns = zip(*curves(run)["train/train_reward"], strict=True)
     assert 123.0 not in returns
+    rows = tables.read(path / "episodes.csv")
+    assert [row["steps"] for row in rows] == list(steps)
+    assert [row["episode"] for row in rows] == list(range(1, run.status()["episodes"] + 1))
     assert 0 < np.diff(steps).min() <= np.diff(steps).max() < 20
     assert run.snapshots[-1] == run.status()["memory"] == saved["steps"] + 300
 
@@ -140,24 +138,12 @@ def test_a_full_memory_keeps_only_the_segments_that_it_needs(tmp_path):
     run = competitor.train(TARGET, tmp_path / "run", steps=150, memory_size=220, **TINY)
     for steps in (300, 900):
         competitor.train(resume=run, steps=steps)
+    competitor.train(resume=run)  # after which both checkpoints are of step 900
     assert [file.name for file in run.path.glob("checkpoint/memory-*")] == [
         "memory-770-990.safetensors"
     ]
+    assert len(list(run.path.glob("checkpoint/learner-*"))) == 2
     assert competitor.train(resume=run, steps=1000).status()["memory"] == 200
-
-
-def test_a_full_disk_leaves_the_last_checkpoint_whole(copy, monkeypatch):
-    def replace(source, target):
-        if "memory-" in str(target):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        os.rename(source, target)
-
-    with monkeypatch.context() as patched:
-        patched.setattr(os, "replace", replace)
-        with pytest.raises(RunError, match="No space left on device"):
-            competitor.train(resume=copy, steps=2100)
-    assert status(copy)["steps"] == 2000
-    assert competitor.train(resume=copy, steps=2100).status()["memory"] == 2100
 
 
 def test_a_run_waits_for_a_farm_that_went_away(tmp_path):
@@ -172,21 +158,6 @@ def test_a_run_waits_for_a_farm_that_went_away(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["run.json", "checkpoint.json", "checkpoint/memory-*", "checkpoint/learner-*"]
-)
-@pytest.mark.parametrize("missing", [False, True])
-def test_a_damaged_run_is_named_and_left_as_it_is(copy, pattern, missing):
-    [file] = copy.glob(pattern)
-    file.unlink() if missing else file.write_bytes(file.read_bytes()[:-20])
-    before = {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()}
-    del before[copy / "lock"]
-    before.pop(copy / "live.json", None)
-    with pytest.raises(RunError, match=file.name):
-        competitor.train(resume=copy, steps=3000)
-    assert {path: path.read_bytes() for path in before} == before
-
-
-@pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"window_length": 5}, "--window-length cannot change on resume: the run has 2"),
@@ -197,3 +168,67 @@ def test_a_damaged_run_is_named_and_left_as_it_is(copy, pattern, missing):
 def test_a_change_that_would_break_the_run_is_refused(copy, changes, message):
     with pytest.raises(SettingsError, match=message):
         competitor.train(resume=copy, **changes)
+
+
+def test_a_closed_terminal_saves(tmp_path):
+    path = tmp_path / "run"
+    ours, theirs = pty.openpty()
+    words = command("competitor", "train", TARGET, "--out", path, *flags(**TINY))
+    on_terminal = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen(["setsid", "--ctty", *words], **on_terminal) as trainer:
+        os.close(theirs)
+        reached = wait_until(lambda: status(path)["steps"])
+        os.close(ours)
+        assert trainer.wait(60) == 128 + signal.SIGHUP
+    assert status(path)["state"] == "interrupted"
+    assert status(path)["steps"] >= reached
+
+
+def test_a_stop_file_and_a_time_limit_each_save_and_exit_with_zero(tmp_path):
+    path = tmp_path / "run"
+    with training(path) as trainer:
+        reached = wait_until(lambda: status(path)["steps"])
+        (path / "stop").touch()
+        assert "Found the stop file. Saved at step" in trainer.communicate(timeout=60)[0]
+    first = status(path)
+    assert (trainer.returncode, first["state"], first["reason"]) == (0, "stopped", "stop file")
+    assert first["steps"] >= reached
+    assert not (path / "stop").exists()
+
+    (path / "stop").touch()  # one that is left over stops nothing
+    second = competitor.train(resume=path, time_limit="0.05m").status()
+    assert (second["state"], second["reason"]) == ("stopped", "time limit")
+    assert second["memory"] == second["steps"] >= first["steps"]
+
+
+def test_a_new_pace_counts_from_the_resume_and_a_new_size_keeps_the_memory(copy):
+    before = status(copy)
+    changes = {"updates_per_step": 2, "memory_size": 5000, "batch_size": 8, "noise": 0}
+    after = competitor.train(resume=copy, steps=2100, **changes).status()
+    assert (after["updates"], after["memory"]) == (before["updates"] + 200, 2100)
+
+
+def test_a_run_resumes_on_another_machine_without_its_gpu_or_its_folders(tmp_path, monkeypatch):
+    (old := tmp_path / "old").mkdir()
+    monkeypatch.chdir(old)
+    run = competitor.train(own_env(old), "run", steps=120, **TINY)
+    content = storage.read_json(run.path / "run.json", "run")
+    content["settings"]["device"] = "cuda"
+    storage.write_json(run.path / "run.json", "run", content)
+    monkeypatch.chdir(old.rename(tmp_path / "new"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "on the CPU" in succeeds("competitor", "train", "--resume", "run", "--steps", 200)
+    assert status(tmp_path / "new" / "run")["memory"] == 200
+    launches = competitor.Run("run").launches
+    assert [launch["step"] for launch in launches] == [0, 120]
+    assert launches[1]["command"] == "competitor train --resume run --steps 200"
+    assert {"python", "torch", "competitor"} <= launches[1]["versions"].keys()
+
+
+def test_an_env_that_was_edited_is_refused_at_resume_unless_allowed(tmp_path):
+    run = competitor.train(own_env(tmp_path), tmp_path / "run", steps=50, **TINY)
+    own_env(tmp_path, reward=2)
+    with pytest.raises(Mismatch, match=r"trained on in the source of reward.py.*--allow-mismatch"):
+        competitor.train(resume=run, steps=100)
+    competitor.train(resume=run, steps=100, allow_mismatch=True)
+    assert competitor.train(resume=run, steps=150).status()["recent_return"] == 10

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import HOPPER, TINY
+from support import HOPPER, TARGET, TINY
 
 import competitor
 from competitor.errors import SettingsError
@@ -22,10 +22,40 @@ def test_flags_beat_the_config_file_which_beats_the_preset(tmp_path):
     assert competitor.train(HOPPER, tmp_path / "b", config=file, **TINY).pipeline.skip == 3
 
 
+def test_a_config_file_sets_whatever_a_flag_can_and_serves_again_on_resume(tmp_path):
+    file = tmp_path / "run.toml"
+    file.write_text(
+        f'env = "{TARGET}"\nout = "{tmp_path}/run"\nsteps = 1e1\nfarm = "embedded"\n'
+        "[env-arg]\nlow = [-3]\nhigh = [3]\n"
+    )
+    run = competitor.train(config=file, env_args={"high": [4]}, **TINY)
+    assert run.task.args == {"low": [-3], "high": [4]}
+    resumed = competitor.train(resume=run, config=file, env_args={"high": [4]}, steps=20)
+    assert resumed.status()["steps"] == 20
+    for text, message in (('keyfile = "k"', "Did you mean 'key_file'"), ("out = 5", "in quotes")):
+        file.write_text(text)
+        with pytest.raises(SettingsError, match=message):
+            competitor.train(config=file)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("8h", 28_800), ("1d12h", 129_600), ("1.5 Hours", 5400), ("8:30:00", 30_600), (90, 90)],
+)
+def test_a_time_limit_reads_as_people_write_it(text, seconds):
+    assert Config.of({"time_limit": text}).run.time_limit == seconds
+
+
+def test_stateless_overrides_a_presets_frame_skip():
+    assert Config.of({"stateless": True}, {"action_repeat": 2}).run.action_repeat == 1
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [
         ({"step": 5}, "Did you mean 'steps'"),
+        ({"time_limit": "8 fortnights"}, "--time-limit must be a time such as 8h"),
+        ({"stateless": True, "window_length": 2}, "--stateless rules out"),
         ({"steps": 0}, "--steps must be at least 1"),
         ({"steps": "1.5"}, "--steps must be a whole number"),
         ({"steps": True}, "--steps must be a whole number"),
@@ -45,7 +75,7 @@ def test_an_impossible_setting_is_named(values, message):
     ("content", "message"),
     [
         (b"steps: 5", "not valid TOML.*line 1"),
-        ("steps = 5".encode("utf-16"), "not UTF-8"),
+        ("steps = 5 # é".encode("latin-1"), "not UTF-8"),
         (b"n-step = 1\nn_step = 2", "twice"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         (b"#" * 2_000_000, "over 1 MB"),
