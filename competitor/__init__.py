@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from competitor.errors import CompetitorError
 
 if TYPE_CHECKING:
+    from competitor.methods.distillation import distill
     from competitor.policy.agent import Agent
     from competitor.training.assembly import ensemble
     from competitor.training.choice import load
@@ -13,12 +14,13 @@ if TYPE_CHECKING:
     from competitor.training.launch import train
     from competitor.training.run import Run
 
-__all__ = ["Agent", "CompetitorError", "Run", "ensemble", "evaluate", "load", "train"]
+__all__ = ["Agent", "CompetitorError", "Run", "distill", "ensemble", "evaluate", "load", "train"]
 
 # Imported on first use, so that `--help` is quick and only training pays for torch.
 _LATE = {
     "Agent": "competitor.policy.agent",
     "Run": "competitor.training.run",
+    "distill": "competitor.methods.distillation",
     "ensemble": "competitor.training.assembly",
     "evaluate": "competitor.training.evaluation",
     "load": "competitor.training.choice",

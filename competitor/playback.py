@@ -51,6 +51,9 @@ def play(
     agent.reset()
     noise = Noise(noise_level, 0, np.random.default_rng(seed))
     hold = 1 if fast else action_repeat or pipeline.skip
+    # As in training, a limit holds even if the env only declares it.
+    declared = getattr(fast.env if fast else env, "time_limit", None)
+    limit = min(agent.task.frame_limit or np.inf, declared or np.inf)
     total, frames, steps = 0.0, 0, 0
     start = time.monotonic()
     while True:
@@ -59,7 +62,10 @@ def play(
             if not np.isfinite(frame).all():
                 raise AgentError(f"The simulator's observation is not finite at frame {frames}.")
             action = noise(agent.decide(frame))
-        given = action if fast else pipeline.scale(action)
+        given = pipeline.scale(action) if pipeline.narrowed or not fast else action
+        if fast and fast.scale and pipeline.narrowed:  # whose [-1, 1] is the env's whole range
+            low, high = fast.scale.low, fast.scale.high
+            given = (2 * given - low - high) / np.where(high > low, high - low, 1)
         observation, reward, terminated, truncated, info = env.step(given)
         total += float(info.get("real_reward", reward))
         frames += info["frames"] if fast else 1
@@ -70,7 +76,7 @@ def play(
             env.render()
         if realtime:
             time.sleep(max(start + frames / frame_rate(env) / speed - time.monotonic(), 0))
-        if terminated or truncated or frames >= (agent.task.frame_limit or np.inf):
+        if terminated or truncated or frames >= limit:
             return Episode(total, frames, bool(terminated))
 
 

@@ -15,6 +15,7 @@ from typing import Any, Self
 from competitor.errors import SettingsError
 
 MAX_FILE_BYTES = 1 << 20
+MAX_ITEMS = 1000
 MAX_COUNT = 2**63 - 1
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _SPAN = (
@@ -63,11 +64,13 @@ class Settings:
         return cls(**{name: values[name] for name in cls.names() if name in values})
 
 
-def refuse_unknown(names: Collection[str], known: Collection[str]) -> None:
+def refuse_unknown(
+    names: Collection[str], known: Collection[str], hint: str = "See `competitor train --help`."
+) -> None:
     for name in names:
         if name not in known:
             near = difflib.get_close_matches(name, known, n=1)
-            fix = f"Did you mean {near[0]!r}?" if near else "See `competitor train --help`."
+            fix = f"Did you mean {near[0]!r}?" if near else hint
             raise SettingsError(f"There is no setting {name!r}. {fix}")
 
 
@@ -143,14 +146,35 @@ def number(
 
 def duration(name: str, value: Any) -> float:
     """Seconds, from a number of them, or from text such as `8h`, `1d12h` or `8:30:00`."""
-    text = str(value).strip().lower()[:100]
-    if clock := re.fullmatch(r"([0-9]+):([0-5][0-9]):([0-5][0-9])", text):
-        text = "{}h{}m{}s".format(*clock.groups())
-    if re.fullmatch(f"(?:{_SPAN})+", text):
-        value = sum(float(n) * _SECONDS[unit[0]] for n, unit in re.findall(_SPAN, text))
+    words = str(value).strip().lower()[:100]
+    if clock := re.fullmatch(r"([0-9]+):([0-5][0-9]):([0-5][0-9])", words):
+        words = "{}h{}m{}s".format(*clock.groups())
+    if re.fullmatch(f"(?:{_SPAN})+", words):
+        value = sum(float(n) * _SECONDS[unit[0]] for n, unit in re.findall(_SPAN, words))
     try:
         return number(name, value, float, 0.001)
     except SettingsError:
         raise SettingsError(
             f"{name} must be a time such as 8h, 90m, 1d12h or 8:30:00, not {value!r}."
         ) from None
+
+
+def texts(name: str, value: Any) -> tuple[str, ...]:
+    """One text or a list of them, each of which may hold several between commas."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) > MAX_ITEMS or not all(type(item) in (str, int, float) for item in items):
+        raise SettingsError(f"{name} must be text, or a list of up to {MAX_ITEMS} texts.")
+    return tuple(part.strip() for item in items for part in str(item).split(",") if part.strip())
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise SettingsError(f"{name} must be text, not {value!r}.")
+    return value
+
+
+def bounds(name: str, value: Any) -> tuple[float, ...]:
+    pair = tuple(number(name, part, float) for part in texts(name, value))
+    if len(pair) != 2 or pair[0] >= pair[1]:
+        raise SettingsError(f"{name} must be LOW,HIGH, such as 0,1, not {value!r}.")
+    return pair

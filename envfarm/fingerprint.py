@@ -27,10 +27,10 @@ _PARTS = {
 _FRAMEWORK = ("builtins", "abc", "typing", "envfarm", "gym", "gymnasium")
 
 
-def sources(env: Any, loaded_before: Collection[str]) -> dict[str, Path]:
+def sources(layers: list[Any], loaded_before: Collection[str]) -> dict[str, Path]:
     """The files that define the env's classes, and the user's own that building it imported."""
     installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
-    ours = {module.__name__ for module in _defining(env)}
+    ours = {module.__name__ for module in _defining(layers)}
     files = {}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
@@ -46,10 +46,10 @@ def sources(env: Any, loaded_before: Collection[str]) -> dict[str, Path]:
 
 
 def take(
-    env: Any, files: Mapping[str, Path], args: Mapping[str, Any], spaces: Mapping[str, Any]
+    layers: list[Any], files: Mapping[str, Path], args: Mapping[str, Any], spaces: Mapping[str, Any]
 ) -> Fingerprint:
     versions = {}
-    for package in {module.__name__.partition(".")[0] for module in _defining(env)}:
+    for package in {module.__name__.partition(".")[0] for module in _defining(layers)}:
         if hasattr(sys.modules.get(package), "__path__"):  # and not a lone file of the user's
             with suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
@@ -75,9 +75,10 @@ def digest(fingerprint: Fingerprint) -> str:
 
 
 def differences(expected: Fingerprint, found: Fingerprint) -> list[str]:
+    """A part that is left out of `expected` may be anything."""
     named = []
     for part, label in _PARTS.items():
-        ours, theirs = expected.get(part, {}), found.get(part, {})
+        ours, theirs = expected.get(part, found[part]), found[part]
         # A file that only one side imported shows as a change in the file that imports it.
         names = ours.keys() & theirs.keys() if part in ("source", "versions") else ours | theirs
         for name in sorted(names):
@@ -98,16 +99,12 @@ def local_copy(env_id: str, found: Fingerprint) -> Fingerprint:
     return found | {"source": hashes(files)}
 
 
-def _defining(env: Any) -> Iterator[ModuleType]:
+def _defining(layers: list[Any]) -> Iterator[ModuleType]:
     """The modules of the env's classes and its wrappers', less the framework's own."""
-    for _ in range(100):  # a wrapper may hold itself
-        for kind in type(env).__mro__:
-            name = kind.__module__
-            framework = name.partition(".")[0] in _FRAMEWORK and ".envs." not in name
-            if not framework and name in sys.modules:
-                yield sys.modules[name]
-        if (env := getattr(env, "__dict__", {}).get("env")) is None:
-            return
+    for name in (kind.__module__ for layer in layers for kind in type(layer).__mro__):
+        framework = name.partition(".")[0] in _FRAMEWORK and ".envs." not in name
+        if not framework and name in sys.modules:
+            yield sys.modules[name]
 
 
 def _argument(value: Any) -> str:

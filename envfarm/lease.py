@@ -37,7 +37,9 @@ class LeasedEnv(gymnasium.Env[Any, Any]):
         self.time_limit: int | None = description["time_limit"]  # frames
         self.metadata = description["metadata"]
         self.render_mode = description["render_mode"]
-        # Farms of the first release tell neither.
+        # Farms of the first release tell none of the next four.
+        self.observation_names: list[str] = description.get("observation_names", [])
+        self.action_names: list[str] = description.get("action_names", [])
         self.fingerprint: Fingerprint = description.get("fingerprint", {})
         self.programs: list[str] = description.get("programs", [])
         self._step_timeout: float = description["step_timeout"]

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from envfarm import spaces
+from envfarm import bullet, spaces
 from envfarm.errors import EnvfarmError
 from envfarm.skip import Step
 
@@ -54,6 +54,30 @@ class Simulator(gymnasium.Env[Any, Any]):
     def unwrapped(self) -> gymnasium.Env[Any, Any]:
         return self.env.unwrapped if isinstance(self.env, gymnasium.Env) else self
 
+    @property
+    def layers(self) -> list[Any]:
+        """The env's wrappers, of either API, and last the env itself."""
+        layers = [self.env]
+        while (inner := getattr(layers[-1], "__dict__", {}).get("env")) is not None:
+            if any(inner is layer for layer in layers) or not hasattr(inner, "step"):
+                break
+            layers.append(inner)
+        return layers
+
+    @property
+    def innermost(self) -> Any:
+        return self.layers[-1]
+
+    def names(self) -> dict[str, list[str]]:
+        """`observation_names` and `action_names`, of the flat values, where the env has them."""
+        found = bullet.names(self.innermost) if bullet.is_walker(self.innermost) else {}
+        for layer in reversed(self.layers):
+            for kind in ("observation_names", "action_names"):
+                given = getattr(layer, "__dict__", {}).get(kind, getattr(type(layer), kind, None))
+                if isinstance(given, list | tuple):
+                    found[kind] = [str(name) for name in given]
+        return found
+
     def get_wrapper_attr(self, name: str) -> Any:
         if isinstance(self.env, gymnasium.Env):
             return self.env.get_wrapper_attr(name)
@@ -71,7 +95,8 @@ class Simulator(gymnasium.Env[Any, Any]):
             if self._own_process:
                 random.seed(seed)
                 np.random.seed(seed % 2**32)
-                _forget_contacts(self.env)
+                if bullet.is_walker(self.innermost):
+                    bullet.forget_contacts(self.innermost)
             old_way = getattr(self.env, "seed", None)
             # An old wrapper takes any keyword, and hands it to an env that takes none.
             if takes(self.env.reset, "seed", or_any=not callable(old_way)):
@@ -114,19 +139,6 @@ class Simulator(gymnasium.Env[Any, Any]):
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
-
-
-def _forget_contacts(env: Any) -> None:
-    """PyBullet's walkers keep contact points through a reset, which sways the odd episode.
-
-    Lifting the robot clear drops them. The reset then restores its saved pose.
-    """
-    while (inner := getattr(env, "__dict__", {}).get("env")) is not None and inner is not env:
-        env = inner
-    if type(env).__module__.startswith("pybullet_envs") and getattr(env, "stateId", -1) >= 0:
-        for body in env.robot.objects:
-            env._p.resetBasePositionAndOrientation(body, [0, 0, 100], [0, 0, 0, 1])
-        env._p.performCollisionDetection()
 
 
 def takes(function: Callable[..., Any], name: str, or_any: bool = True) -> bool:

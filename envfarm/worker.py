@@ -44,7 +44,7 @@ class Worker:
         self._env, example, arguments = catalogue.build(env_id, args)
         installed = entry_points(group="envfarm.programs")
         self._installed = {p.name: p for p in installed if programs is None or p.name in programs}
-        self._files = fingerprint.sources(self._env.env, loaded)
+        self._files = fingerprint.sources(self._env.layers, loaded)
         self._describe(env_id, example, arguments)
         if legacy:
             self._inherit(legacy)
@@ -67,8 +67,9 @@ class Worker:
             "time_limit": env.time_limit,
             "metadata": env.metadata,
             "render_mode": env.render_mode,
+            **env.names(),
             "programs": list(self._installed),
-            "fingerprint": fingerprint.take(env.env, self._files, arguments, both),
+            "fingerprint": fingerprint.take(env.layers, self._files, arguments, both),
         }
         # A copy, since an env may reuse the example's array.
         self._description = wire.decode(wire.encode(description, lossy=True))

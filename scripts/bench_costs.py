@@ -26,7 +26,7 @@ PLAIN = "--validate-episodes", 0, "--run-ahead", 1, "--memory-size", 1_100_000
 
 def fill(run: competitor.Run) -> None:
     """Repeat the run's own episodes until its checkpoint holds a million transitions."""
-    memory = Ring(run.config.run.memory_size, run.pipeline.layout.size, run.pipeline.scale.size)
+    memory = Ring(run.config.run.memory_size, run.pipeline.size, run.pipeline.scale.size)
     checkpoints = Checkpoints(run, memory)
     manifest, arrays = checkpoints.load()
     rows = memory.rows(0, memory.written)

@@ -37,7 +37,7 @@ SETTINGS = {
 def check(path: Path, last: int) -> tuple[int, bool]:
     """Returns the step that the run would resume from, and whether a save was under way."""
     run = competitor.Run(path)
-    memory = Ring(SETTINGS["memory_size"], run.pipeline.layout.size, run.pipeline.scale.size)
+    memory = Ring(SETTINGS["memory_size"], run.pipeline.size, run.pipeline.scale.size)
     if (found := recover(run, memory)) is None:
         assert last == 0
         return 0, True

@@ -98,7 +98,7 @@ class Soak:
 
 
 def replay(run: competitor.Run, seeds: set[int]) -> dict[str, int]:
-    memory = Ring(run.config.run.memory_size, run.pipeline.layout.size, run.pipeline.scale.size)
+    memory = Ring(run.config.run.memory_size, run.pipeline.size, run.pipeline.scale.size)
     recover(run, memory)
     rows = memory.rows(0, memory.written)
     following = {int(before): row for row, before in enumerate(rows["previous"])}

@@ -4,6 +4,7 @@ The namespaces have no route to anywhere else, and the machine's own network is 
 """
 
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -53,6 +54,8 @@ class Testbed:
         self.folder = folder
         self.ssh = f"ssh -F {folder / 'ssh_config'}"
         self._names = [f"envfarm-{os.getpid()}-{host}" for host in range(hosts + 1)]
+        token = secrets.token_hex(32)  # which Ray's nodes and their users share
+        self._variables = ["PYTHONUNBUFFERED=1", "RAY_AUTH_MODE=token", f"RAY_AUTH_TOKEN={token}"]
         self._started: list[subprocess.Popen[Any]] = []
 
     @staticmethod
@@ -83,7 +86,7 @@ class Testbed:
         subprocess.run(["ip", "-n", self._names[host], *words.split()], check=True)
 
     def command(self, host: int, *words: object) -> list[str]:
-        return ["ip", "netns", "exec", self._names[host], *map(str, words)]
+        return ["ip", "netns", "exec", self._names[host], "env", *self._variables, *map(str, words)]
 
     def run(self, host: int, *words: object, **options: Any) -> subprocess.CompletedProcess[str]:
         command = self.command(host, *words)
@@ -139,6 +142,8 @@ class Testbed:
         own = [f"--node-ip-address={self.address(host)}", f"--num-cpus={cores}"]
         small = ["--object-store-memory=80000000", "--disable-usage-stats", "--block"]
         log = f"ray{host}.log"
-        unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
-        self.start(host, log, program("ray"), "start", *role, *own, *small, env=unbuffered)
-        wait_for(lambda: "Ray runtime started" in (self.folder / log).read_text())
+        self.start(host, log, program("ray"), "start", *role, *own, *small)
+        said = (self.folder / log).read_text
+        wait_for(lambda: "Ray runtime started" in said() or self._started[-1].poll())
+        if self._started[-1].poll():
+            raise RuntimeError(said())

@@ -2,7 +2,19 @@
 
 from collections.abc import Sequence
 
-from competitor.cli import ensemble, evaluate, export, play, rehearse, report, status, submit, train
+from competitor.cli import (
+    distill,
+    ensemble,
+    evaluate,
+    export,
+    layout,
+    play,
+    rehearse,
+    report,
+    status,
+    submit,
+    train,
+)
 from competitor.errors import CompetitorError
 from envfarm.commandline import Parser
 from envfarm.errors import EnvfarmError
@@ -13,6 +25,8 @@ COMMANDS = {
     "evaluate": evaluate,
     "play": play,
     "ensemble": ensemble,
+    "distill": distill,
+    "layout": layout,
     "report": report,
     "export": export,
     "rehearse": rehearse,

@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterable
+from dataclasses import Field
 from typing import Any
 
+from competitor.settings import flag
 from envfarm.commandline import add_env_args, add_key_file, between
 from envfarm.limits import MAX_CAPACITY
 
@@ -14,6 +17,21 @@ def keywords(arguments: Namespace) -> dict[str, Any]:
     }
     options["env_args"] = dict(options.pop("env_arg"))
     return options
+
+
+def add_settings(parser: Any, fields: Iterable[Field[Any]]) -> None:
+    for field in fields:
+        rules = field.metadata
+        text = rules["doc"] + (
+            "" if field.default in (None, ()) else f" (default: {field.default})"
+        )
+        form: dict[str, Any] = {"metavar": "|".join(rules["choices"]) or rules["form"]}
+        if field.type is bool:
+            form = {"action": BooleanOptionalAction}
+        elif field.default == ():
+            form["action"] = "append"
+        text += " *" * rules["resumable"]
+        parser.add_argument(flag(field.name), default=SUPPRESS, help=text, **form)
 
 
 def add_env(parser: ArgumentParser) -> None:

@@ -36,6 +36,7 @@ def run(arguments: Namespace) -> None:
     by_farm = ", ".join(f"{n} at {farm}" for farm, n in status.get("faults_by_farm", {}).items())
     rows = {
         "steps": f"{status['steps']} of {status['total_steps']}",
+        **({"stage": status["stage"]} if "stage" in status else {}),
         "episodes": status["episodes"],
         "updates": status["updates"],
         "memory": f"{status['memory']} transitions",

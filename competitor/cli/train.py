@@ -1,11 +1,9 @@
 """Train an agent, or resume a run."""
 
 import dataclasses
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
-from typing import Any
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from competitor.cli.options import add_farm, keywords
-from competitor.settings import flag
+from competitor.cli.options import add_farm, add_settings, keywords
 from competitor.training.settings import GROUPS
 from envfarm.commandline import add_env_args
 
@@ -23,14 +21,7 @@ def add_options(parser: ArgumentParser) -> None:
     add_farm(parser)
     for group in GROUPS:
         section = parser.add_argument_group(f"{group.__doc__} settings")
-        for field in dataclasses.fields(group):
-            rules = field.metadata
-            text = rules["doc"] + ("" if field.default is None else f" (default: {field.default})")
-            form: dict[str, Any] = {"metavar": "|".join(rules["choices"]) or rules["form"]}
-            if field.type is bool:
-                form = {"action": BooleanOptionalAction}
-            text += " *" * rules["resumable"]
-            section.add_argument(flag(field.name), default=SUPPRESS, help=text, **form)
+        add_settings(section, dataclasses.fields(group))
 
 
 def run(arguments: Namespace) -> None:

@@ -32,7 +32,7 @@ class Ring:
         self.capacity = capacity
         self.written = 0
         self.transitions = 0
-        self._floor = 0  # no earlier row was restored
+        self._floor = 0  # no earlier row is held
         try:
             self._columns = {
                 "frame": np.zeros((capacity, features), np.float32),
@@ -52,6 +52,10 @@ class Ring:
     @property
     def oldest(self) -> int:
         return max(self.written - self.capacity, self._floor)
+
+    def forget(self) -> None:
+        self._floor, self.transitions = self.written, 0
+        self._next[np.flatnonzero(self._next)] = 0
 
     def begin(self, frame: np.ndarray) -> int:
         """Store an episode's first frame. Returns its row, for `extend`."""

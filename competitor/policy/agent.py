@@ -69,7 +69,7 @@ class Agent(Controller):
             pipeline = Pipeline.from_data(content["stages"])
             policy = Ensemble.from_data(content["policy"], arrays)
             mean = policy.members[0].normaliser.mean
-            if mean.shape != (pipeline.layout.size,):
+            if mean.shape != (pipeline.size,):
                 raise storage.Damaged("its networks do not fit its observations")
             action = policy(np.tile(mean, (pipeline.window, 1)))
             if action.shape != (pipeline.scale.size,) or not np.isfinite(action).all():

@@ -1,5 +1,6 @@
 """Builds the pipeline for an env, and checks that a stored one fits an env."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ from gymnasium.spaces import Box
 from competitor.errors import AgentError, SettingsError
 from competitor.policy.pipeline import Pipeline
 from envfarm.actions import ActionScale
-from envfarm.layout import LayoutError
+from envfarm.layout import Layout, LayoutError
 from envfarm.lease import LeasedEnv
 from envfarm.spaces import layout_of
 
 
-def pipeline_for(env: LeasedEnv, skip: int, window: int) -> Pipeline:
+def pipeline_for(
+    env: LeasedEnv, skip: int, window: int, within: Sequence[float] | None = None
+) -> Pipeline:
+    """`within` is a low and a high bound that actions keep to, inside the env's own."""
     space = env.action_space
     if not isinstance(space, Box):
         raise SettingsError(
@@ -24,7 +28,17 @@ def pipeline_for(env: LeasedEnv, skip: int, window: int) -> Pipeline:
         layout = layout_of(env.observation_space, env.example_observation)
     except LayoutError as error:
         raise SettingsError(f"{env.env_id} cannot be trained on. {error}") from None
-    return Pipeline(skip, layout, window, ActionScale(space.low, space.high, space.dtype))
+    if not within:
+        return Pipeline(skip, layout, window, ActionScale(space.low, space.high, space.dtype))
+    low, high = np.maximum(space.low, within[0]), np.minimum(space.high, within[1])
+    if (low > high).any():
+        raise SettingsError(f"--action-range lies outside the env's actions, {space}. Widen it.")
+    return Pipeline(skip, layout, window, ActionScale(low, high, space.dtype), narrowed=True)
+
+
+def names_of(env: LeasedEnv, layout: Layout) -> list[str]:
+    """The env's own names for its flat observation, if it has one for each value."""
+    return env.observation_names if len(env.observation_names) == layout.size else layout.names
 
 
 def check_fit(pipeline: Pipeline, observation: Any, action_space: Any) -> None:
@@ -35,10 +49,11 @@ def check_fit(pipeline: Pipeline, observation: Any, action_space: Any) -> None:
     ours = pipeline.scale
     if isinstance(action_space, Box):
         theirs = ActionScale(action_space.low, action_space.high)
-        if ours.low.shape == theirs.low.shape and np.allclose(
-            [ours.low, ours.high], [theirs.low, theirs.high]
-        ):
-            return
+        if ours.low.shape == theirs.low.shape:
+            bounds = np.array([ours.low, ours.high])
+            allowed = np.clip(bounds, action_space.low, action_space.high)
+            if np.allclose(bounds, allowed if pipeline.narrowed else [theirs.low, theirs.high]):
+                return
     trained = Box(ours.low, ours.high, dtype=np.float64)
     raise misfit(f"It was trained on the actions {trained}, but the env takes {action_space}.")
 

@@ -9,7 +9,9 @@ _PRESETS: dict[str, dict[str, Any]] = {
     # PyBullet's walkers run at 60 frames a second, which is more decisions than a gait needs.
     r"(Hopper|Walker2D|HalfCheetah|Ant|Humanoid\w*)BulletEnv-v\d+": {"action_repeat": 2},
     # MyoChallenge runs an ONNX graph, and keeps no state between steps.
-    r"myoElbowPose1D6MRandom-v0|myoChallengeChaseTagFBVs-v0": {"stateless": True},
+    "myoChallengeChaseTagFBVs-v0": {"stateless": True},
+    # The elbow's grader also clips actions to [0, 1], though the env declares [-1, 1].
+    "myoElbowPose1D6MRandom-v0": {"stateless": True, "action_range": (0, 1)},
 }
 
 

@@ -126,11 +126,16 @@ def _offers(
         agents = [load(source, pick)]
     else:
         run = Run(source)
-        newest_first = _snapshots(run)
+        stage = run.agent()  # of a curriculum
+        newest_first = (
+            a
+            for a in _snapshots(run)
+            if (a.task.args, a.pipeline.skip) == (stage.task.args, stage.pipeline.skip)
+        )
         agents = sorted(newest_first, key=lambda a: (a.score is None, -(a.score or 0)))[:most]
         agents = agents or [run.agent()]
     for agent in agents:
-        for ours, theirs in zip(pipeline.to_data(), agent.pipeline.to_data(), strict=True):
+        for ours, theirs in zip(pipeline.to_data(), agent.pipeline.to_data(), strict=False):
             if ours != theirs:
                 raise AgentError(
                     f"{source} cannot join the others: its stage {ours['stage']!r} differs. "

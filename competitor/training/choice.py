@@ -35,7 +35,8 @@ def choose(
     env_args: Mapping[str, Any] | None,
 ) -> Choice:
     agent, label, run = _open(source, pick)
-    task = run.task if run else agent.task
+    # In a curriculum, each agent has the arguments of its own stage.
+    task = replace(run.task, args=agent.task.args) if run else agent.task
     if env:
         # Arguments belong to their env, though its file may have moved.
         same = ids.split(env)[1] == ids.split(task.id)[1]

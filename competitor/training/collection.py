@@ -1,9 +1,10 @@
 """Collection: gives simulators their next stretch of an episode, and stores what comes back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from competitor.methods.exploration import ACTIONS, NONE, PARAMETERS, RANDOM
 from competitor.policy.ace import Ensemble
 from competitor.training.lane import Done, Job, Lane
 from competitor.training.learning import Learning
@@ -72,6 +73,8 @@ class Collection:
     def _job(self, episode: Ending, start: Start | None, most: int, carry_on: bool = False) -> Job:
         steps, warmup_left = min(CHUNK_STEPS, most), self._settings.warmup - self.steps
         if warmup_left > 0 and not self._learning.inherited:
+            if start:
+                episode.start = start = replace(start, exploration=RANDOM)
             return Job(None, start, min(steps, warmup_left), carry_on)
         return Job(episode.scout or self._learning.actor(episode.head), start, steps, carry_on)
 
@@ -80,8 +83,13 @@ class Collection:
         return wanted and self.steps >= self._scouted_at + SCOUT_STEPS
 
     def _start(self, scout: bool) -> Start:
-        noise = 0 if scout else self._rng.uniform(0, self._settings.noise)
-        return Start(int(self._rng.integers(*SEEDS)), noise, self._settings.noise_correlation)
+        s, rng = self._settings, self._rng
+        kind = NONE if scout else ACTIONS
+        if not scout and (mixed := s.parameter_noise_share + s.noiseless_share):
+            draw = rng.random()
+            kind = PARAMETERS if draw < s.parameter_noise_share else NONE if draw < mixed else kind
+        noise = 0 if kind == NONE else rng.uniform(0, s.noise)
+        return Start(int(rng.integers(*SEEDS)), noise, s.noise_correlation, kind)
 
     def record(self, done: Done) -> Ending | None:
         """Returns the episode, if it is over."""
@@ -117,7 +125,7 @@ class Collection:
         if not room or episode.tail is None:
             return False
         episode.tail = memory.extend(episode.tail, actions, rewards, frames, fell and whole)
-        self._learning.scales.add(frames, rewards)
+        self._learning.observe(frames, rewards)
         self.steps += len(rewards)
         episode.shaped_return += float(rewards.sum(dtype=float))
         episode.real_return, episode.length = chunks[-1].real_return, chunks[-1].length

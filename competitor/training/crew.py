@@ -4,7 +4,7 @@ import queue
 import time
 from collections import deque
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from competitor.policy.pipeline import Pipeline
 from competitor.training import rollout
@@ -32,6 +32,7 @@ class Crew:
         pipeline: Pipeline,
         frame_limit: int | None,
         in_order: bool = False,
+        shaping: dict[str, Any] | None = None,
     ) -> None:
         self.in_order = in_order
         self._frames = pipeline.skip + 1
@@ -39,6 +40,7 @@ class Crew:
             "version": rollout.VERSION,
             "stages": pipeline.to_data(),
             "frame_limit": frame_limit,
+            "shaping": shaping,
         }
         self._events: queue.SimpleQueue[Done | LeasedEnv] = queue.SimpleQueue()
         self._order: deque[Lane] = deque()

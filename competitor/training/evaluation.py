@@ -10,7 +10,6 @@ from competitor.errors import CompetitorError
 from competitor.settings import number
 from competitor.training.arena import MAX_EPISODES, open_arena
 from competitor.training.choice import choose
-from competitor.training.rollout import FELL
 from envfarm.address import Farms
 from envfarm.keys import KeyFile
 
@@ -51,7 +50,7 @@ def evaluate(
         "returns": returns,
         "lengths": [end.length for end in ends.values()],
         "seeds": list(ends),
-        "falls": sum(end.end == FELL for end in ends.values()),
+        "falls": trial.falls,
         **({} if (solved := trial.mean_of("solved")) is None else {"solved": solved}),
         "faults": len(trial.faults),
         "actors": agent.policy.actors,

@@ -9,7 +9,7 @@ from competitor.training.scales import Moments
 
 
 def features(run: Run) -> list[dict[str, Any]]:
-    moments = Moments(run.pipeline.layout.size, 0)
+    moments = Moments(run.pipeline.size, 0)
     if found := recover(run, None):
         moments.sums[:] = found.arrays["scales.observations"]
     if not moments.sums[0, 0]:
@@ -18,7 +18,7 @@ def features(run: Run) -> list[dict[str, Any]]:
             f"{run.path} has saved no observation statistics. "
             + (fix or "With --normaliser-steps 0 it gathers none.")
         )
-    columns = run.pipeline.layout.names, moments.mean, moments.deviation, moments.moved
+    columns = run.names, moments.mean, moments.deviation, moments.moved
     return [
         {"name": name, "mean": float(mean), "std": float(deviation), "constant": not moved}
         for name, mean, deviation, moved in zip(*columns, strict=True)

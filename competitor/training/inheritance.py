@@ -35,6 +35,10 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
                 f"{flag(name)} must be {value} to start from {source}, not {given[name]}. "
                 "Leave it out."
             )
+    for name in given.keys() & {"keep", "drop", "relative", "differences", "action_range"}:
+        old = Run(source).config.values()[name] if os.path.isdir(source) else None
+        if given[name] != old:
+            raise SettingsError(f"{flag(name)} comes with the weights of {source}. Leave it out.")
     return fixed | skip
 
 

@@ -41,6 +41,7 @@ class Journal:
     def episode(self, step: int, ending: Ending, farm: str) -> None:
         row = {name: getattr(ending, name) for name in ("shaped_return", "real_return", "length")}
         row |= {"noise": ending.start.noise, "seed": ending.start.seed, "end": ending.end}
+        row |= {"exploration": ending.start.exploration}
         self._tables[tables.EPISODES].add(self._when(step) | row | {"farm": self._name(farm)})
         if ending.end in (FELL, TIMED_OUT):
             self.metrics.episode(step, ending.real_return)

@@ -8,8 +8,8 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
@@ -18,16 +18,17 @@ from typing import TYPE_CHECKING, Any
 
 from competitor import storage
 from competitor.errors import CompetitorError, RunError
-from competitor.tasks.fit import pipeline_for
+from competitor.methods import shaping
+from competitor.tasks.fit import names_of
 from competitor.training.crew import Crew
+from competitor.training.design import design
 from competitor.training.leases import Leases
-from competitor.training.plan import Plan, plan
+from competitor.training.plan import Plan, next_stage, plan
 from competitor.training.request import Place, Request
 from competitor.training.run import Run, lock, refuse_occupied
-from competitor.training.signals import STOP_FILE, TIME_LIMIT, StopRequest
+from competitor.training.signals import STAGE, STEPS, STOP_FILE, TARGET, TIME_LIMIT, StopRequest
 from envfarm.address import Farms
 from envfarm.keys import KeyFile
-from envfarm.lease import LeasedEnv
 
 if TYPE_CHECKING:
     from competitor.training.loop import Trainer
@@ -70,47 +71,71 @@ def train(
     }
     request = Request.of(config, flags, settings)
     p = plan(request)
-    s = p.config.run
-    stop = StopRequest(p.path, began + (s.time_limit or math.inf))
+    stop = StopRequest(p.path, began + (p.config.run.time_limit or math.inf))
+    again = _resume_command(p.path, request.key_file)
     with ExitStack() as held:
         if p.old:
             held.enter_context(lock(p.path))
             stop.clear()
-        task = (
-            replace(p.task, args=p.task.args | {"render_mode": "rgb_array"}) if s.film else p.task
-        )
-        options = p.home, s.step_timeout, request.allow_mismatch
-        leases = Leases(task, p.farm, request.key_file, s.workers, *options, **s.recycling)
-        held.enter_context(leases)
-        _check_device(p, asked="device" in request.settings)  # torch loads as the farm starts
-        envs = leases.take(expected=p.old.fingerprint if p.old else None)
-        p.pipeline = p.pipeline or pipeline_for(envs[0], s.action_repeat, s.window_length)
-        if not p.old:
-            unlimited = None if envs[0].time_limit else DEFAULT_FRAME_LIMIT
-            p.task = replace(p.task, frame_limit=s.max_episode_length or unlimited)
-        size = s.workers or (len(envs) if s.reproducible else leases.most)
-        crew = Crew(envs, size, leases, p.pipeline, p.task.frame_limit, s.reproducible)
-        held.enter_context(crew)
-        held.enter_context(stop)
-        if not p.old:
-            held.enter_context(lock(p.path))
-            refuse_occupied(p.path)  # again, now that nobody else can be starting here
-        again = _resume_command(p.path, request.key_file)
-        try:
-            run, trainer = _open(p, envs[0], crew, quiet)
-            trainer.train(stop)
-            stop.clear()
-        except OSError as error:
-            raise RunError(
-                f"Cannot write to {p.path}: {error.strerror or error}. The last checkpoint is "
-                f"whole. Make room, then: {again}"
-            ) from None
+        while True:
+            with _crew(p, request) as (crew, record):
+                if not stop.listening:  # until now, a signal had nothing to save
+                    held.enter_context(stop)
+                    record["launches"].append(_this_launch(p.old.status()["steps"] if p.old else 0))
+                if not p.old:
+                    held.enter_context(lock(p.path))
+                    refuse_occupied(p.path)  # again, now that nobody else can be starting here
+                try:
+                    run, trainer = _open(p, record, crew, quiet)
+                    trainer.train(stop)
+                except OSError as error:
+                    raise RunError(
+                        f"Cannot write to {p.path}: {error.strerror or error}. The last "
+                        f"checkpoint is whole. Make room, then: {again}"
+                    ) from None
+            if trainer.reason != STAGE or stop.reason:
+                break
+            p = next_stage(run)
         trainer.progress.say(_farewell(run, trainer, stop, again))
+        stop.clear()
     if stop.signal == signal.SIGINT:
         raise KeyboardInterrupt
     if stop.signal:
         raise SystemExit(128 + stop.signal)
     return run
+
+
+@contextmanager
+def _crew(p: Plan, request: Request) -> Iterator[tuple[Crew, dict[str, Any]]]:
+    """Simulators for the plan's stage, and what the run records of them. Completes the plan."""
+    s = p.config.at(p.stage).run
+    task = replace(p.task, args=p.task.args | {"render_mode": "rgb_array"}) if s.film else p.task
+    options = p.home, s.step_timeout, request.allow_mismatch
+    with Leases(task, p.farm, request.key_file, s.workers, *options, **s.recycling) as leases:
+        _check_device(p, asked="device" in request.settings)  # torch loads as the farm starts
+        envs = leases.take(expected=p.fingerprint)
+        if p.old and p.pipeline:
+            names, symmetry = p.old.names, p.old.symmetry
+        else:
+            p.pipeline, names, symmetry = design(envs[0], s, p.pipeline)
+            unlimited = None if envs[0].time_limit else DEFAULT_FRAME_LIMIT
+            p.task = replace(p.task, frame_limit=s.max_episode_length or unlimited)
+        stages = [p.config.at(stage).run for stage in range(p.stage, len(s.stage) + 1)]
+        observed = names_of(envs[0], p.pipeline.layout)
+        shaped, *_ = [shaping.prepare(stage.shape, stage.shaper, observed) for stage in stages]
+        size = s.workers or (len(envs) if s.reproducible else leases.most)
+        with Crew(
+            envs, size, leases, p.pipeline, p.task.frame_limit, s.reproducible, shaped
+        ) as crew:
+            yield (
+                crew,
+                {
+                    "fingerprint": envs[0].fingerprint,
+                    "names": names,
+                    "symmetry": symmetry and list(symmetry),
+                    "launches": list(p.old.launches) if p.old else [],
+                },
+            )
 
 
 def _check_device(p: Plan, asked: bool) -> None:
@@ -125,18 +150,14 @@ def _check_device(p: Plan, asked: bool) -> None:
         p.notes.append("The run was on a GPU, and torch finds none here. It goes on on the CPU.")
 
 
-def _open(p: Plan, env: LeasedEnv, crew: Crew, quiet: bool) -> tuple[Run, "Trainer"]:
+def _open(p: Plan, record: dict[str, Any], crew: Crew, quiet: bool) -> tuple[Run, "Trainer"]:
     from competitor.training.loop import Trainer
 
     assert p.pipeline
-    launches = [
-        *(p.old.launches if p.old else []),
-        _this_launch(p.old.status()["steps"] if p.old else 0),
-    ]
-    del launches[1 : 1 - MOST_LAUNCHES]
+    del record["launches"][1 : 1 - MOST_LAUNCHES]
     file = p.path / "run.json"
     before = file.read_bytes() if file.exists() else None
-    more = {"fingerprint": env.fingerprint, "origin": p.origin, "launches": launches}
+    more = record | {"origin": p.origin, "stage": p.stage}
     run = Run.write(p.path, p.task, p.pipeline, p.config, p.farm, p.home, **more)
     run.notes = p.notes
     try:
@@ -160,12 +181,13 @@ def _this_launch(step: int) -> dict[str, Any]:
 
 
 def _farewell(run: Run, trainer: "Trainer", stop: StopRequest, again: str) -> str:
-    early = {TIME_LIMIT: "The time is up. ", STOP_FILE: "Found the stop file. "}
-    if stop.signal or trainer.reason in early:
-        why = early.get(trainer.reason, "")
+    if stop.signal or trainer.reason not in (STEPS, TARGET):
+        why = {TIME_LIMIT: "The time is up. ", STOP_FILE: "Found the stop file. "}.get(
+            stop.reason, ""
+        )
         return f"{why}Saved at step {trainer.steps}. Resume with:\n  {again}"
     agent = run.agent()
-    end = "Met the target" if run.config.run.is_met_by(agent.score) else "Finished"
+    end = "Met the target" if trainer.reason == TARGET else "Finished"
     return f"{end} at step {trainer.steps}. {run.path} holds {agent}."
 
 

@@ -13,6 +13,7 @@ from competitor.errors import Diverged, SettingsError
 from competitor.memory import room
 from competitor.memory.mirror import Mirror
 from competitor.memory.ring import Ring, bytes_per_row
+from competitor.methods.symmetry import Symmetry
 from competitor.policy.ace import Ensemble, Member, under
 from competitor.policy.network import Weights, depth
 from competitor.policy.pipeline import Pipeline
@@ -33,8 +34,14 @@ def check_device(device: str) -> None:
 class Learning:
     """Nothing that is not finite leaves here: such a learner raises `Diverged`."""
 
-    def __init__(self, config: Config, pipeline: Pipeline, rng: np.random.Generator) -> None:
-        s, features, actions = config.run, pipeline.layout.size, pipeline.scale.size
+    def __init__(
+        self,
+        config: Config,
+        pipeline: Pipeline,
+        rng: np.random.Generator,
+        symmetry: Symmetry | None = None,
+    ) -> None:
+        s, features, actions = config.run, pipeline.size, pipeline.scale.size
         torch.set_num_threads(s.threads)
         room.check(s.memory_size, 2 * s.steps, bytes_per_row(features, actions))
         self.memory = Ring(s.memory_size, features, actions)
@@ -52,6 +59,7 @@ class Learning:
         self._config = config
         self._window = pipeline.window
         self._rng = rng
+        self._symmetry = symmetry
 
     @property
     def updates(self) -> int:
@@ -60,6 +68,13 @@ class Learning:
     @property
     def path(self) -> str:
         return self._heads[0].path
+
+    def observe(self, frames: np.ndarray, rewards: np.ndarray) -> None:
+        """Add to the statistics. A mirror's two sides each count as half of the frames."""
+        if self._symmetry:
+            swapped = self._rng.random((len(frames), 1)) < 0.5
+            frames = np.where(swapped, self._symmetry.frames(frames), frames)
+        self.scales.add(frames, rewards)
 
     def learn(self, updates: int) -> None:
         """Update each head that many times, each on batches of its own."""
@@ -78,6 +93,8 @@ class Learning:
             )
             draw = draw._replace(reward=scales.rewards(draw.reward, draw.discount))
             batches = (self._mirror or self.memory).gather(draw, scales.normaliser)
+            if self._symmetry:
+                self._symmetry.apply(batches, scales.normaliser)
             values = head.learn(batches, self._rng)
             if not all(map(math.isfinite, values.values())):
                 raise self._diverged()

@@ -9,6 +9,7 @@ import numpy as np
 
 from competitor import storage
 from competitor.errors import CompetitorError, Diverged
+from competitor.methods import curriculum
 from competitor.policy.ace import Ensemble
 from competitor.policy.agent import Agent
 from competitor.training.checkpoints import Checkpoints
@@ -22,7 +23,7 @@ from competitor.training.learning import Learning
 from competitor.training.pace import Pace
 from competitor.training.rollout import NOT_FINITE
 from competitor.training.run import Run
-from competitor.training.signals import StopRequest
+from competitor.training.signals import STAGE, STEPS, TARGET, StopRequest
 from competitor.training.trial import fault_of
 from competitor.training.validation import Result, Validation
 from envfarm.errors import EnvfarmError
@@ -33,7 +34,7 @@ IDLE_SECONDS = 0.1
 TICK_SECONDS = 0.5
 MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
 
-STEPS, TARGET = "steps", "target"  # why a run has finished
+REFILL_STEPS = 1000  # at most, before learning goes on from a memory that was emptied
 
 
 class Trainer:
@@ -43,10 +44,10 @@ class Trainer:
         self.reason = ""  # why it ended
         self._run = run
         self._crew = crew
-        self._settings = s = run.config.run
+        self._settings = s = run.current.run
         self._rng = np.random.default_rng(s.seed)
         self._pace = Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else s.run_ahead)
-        self._learning = learning = Learning(run.config, run.pipeline, self._rng)
+        self._learning = learning = Learning(run.current, run.pipeline, self._rng, run.symmetry)
         self._collection = Collection(s, learning, self._rng)
         self._validation = Validation(run, self._validated)
         self._checkpoints = Checkpoints(run, learning.memory)
@@ -70,8 +71,9 @@ class Trainer:
         """Until the steps are done, the target is met, or `stop` has a reason; then save."""
         for note in (*self._run.notes, *self._checkpoints.notes, *self._validation.notes):
             self.progress.warn(note)
+        stage = f"stage {self._run.stage}; " if self._settings.stage else ""
         self.progress.say(
-            f"Training {self._run.task.id} in {self._run.path} from step {self.steps}; "
+            f"Training {self._run.task.id} in {self._run.path} from step {self.steps}; {stage}"
             f"simulators: {len(self._crew.lanes)}; learner: {self._learning.path}."
         )
         with closing(self._journal):
@@ -82,7 +84,9 @@ class Trainer:
                     self._turn()
                 self.reason = reason
                 self.progress.show(self.steps, self._journal.metrics.recent_return)
-                self._save("finished" if self._finished() else stop.state)
+                states = {STEPS: "finished", TARGET: "finished"}
+                going_on = reason == STAGE and not stop.reason
+                self._save("running" if going_on else states.get(reason, stop.state))
             except (Diverged, OSError) as error:
                 with suppress(OSError):
                     self._checkpoints.mark("diverged" if isinstance(error, Diverged) else "failed")
@@ -119,10 +123,13 @@ class Trainer:
         return owed if self._learning.memory.transitions else 0
 
     def _finished(self) -> str:
-        validation = self._validation
-        if self._settings.is_met_by(validation.best_score):
-            return TARGET
+        validation, whole = self._validation, self._run.config.run
+        met = self._settings.is_met_by(validation.best_score)
         ended = validation.validated_at >= self._settings.steps and not self._updates_owed()
+        if self._run.stage == len(whole.stage):
+            return TARGET if met else STEPS if ended else ""
+        if self.steps < whole.steps:
+            return STAGE if met or ended else ""
         return STEPS if ended else ""
 
     def _assign(self) -> None:
@@ -227,6 +234,7 @@ class Trainer:
             "state": state,
             "summary": self._summary(),
             "validation": self._validation.state(),
+            "stage": run.stage,
             "pace": asdict(self._pace),
             "rng": self._rng.bit_generator.state,
         }
@@ -238,12 +246,17 @@ class Trainer:
     def _restore(self, content: dict[str, Any], arrays: storage.Arrays) -> dict[str, Any]:
         summary = content["summary"]
         self._learning.restore(arrays)
-        self._validation.restore(content["validation"])
+        entered = self._settings.stage[content.get("stage", 0) : self._run.stage]
+        afresh = any(stage.keys() & {"env_args", "action_repeat"} for stage in entered)
+        self._validation.restore(content["validation"], afresh)
+        if not all(map(curriculum.keeps_memory, entered)):
+            self._learning.memory.forget()
         self._rng.bit_generator.state = content["rng"]
         self._collection.steps, self._collection.episodes = summary["steps"], summary["episodes"]
         # Version 1 stored no pace, and its ratio had never changed.
         old = Pace(**content["pace"]) if "pace" in content else Pace(self._settings.warmup, 0, 0)
-        if not self._learning.memory.transitions:  # what is owed could never be made up
-            old = Pace(0, 0, 0)
-        self._pace = self._pace.after(old, self.steps, self._learning.updates)
+        steps = self.steps
+        if steps and not self._learning.memory.transitions:  # what is owed cannot be made up
+            old, steps = Pace(0, 0, 0), steps + min(self._settings.warmup, REFILL_STEPS)
+        self._pace = self._pace.after(old, steps, self._learning.updates)
         return summary

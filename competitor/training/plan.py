@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from competitor.errors import SettingsError
+from competitor.methods import curriculum, shaping
 from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
 from competitor.tasks.presets import preset
@@ -15,6 +16,7 @@ from competitor.training.request import Request
 from competitor.training.run import Run, refuse_occupied
 from competitor.training.settings import Config
 from envfarm import ids
+from envfarm.fingerprint import Fingerprint
 
 
 @dataclass
@@ -28,10 +30,32 @@ class Plan:
     pipeline: Pipeline | None = None  # unless the env is still to show it
     origin: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
+    stage: int = 0
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """What the simulators must match. A new stage brings arguments of its own."""
+        known = self.old.fingerprint if self.old else {}
+        if self.old and self.old.stage != self.stage:
+            return {part: known[part] for part in known.keys() & {"source", "versions"}}
+        return known
 
 
 def plan(request: Request) -> Plan:
-    return _new(request) if request.resume is None else _resumed(request, Run(request.resume))
+    result = _new(request) if request.resume is None else _resumed(request, Run(request.resume))
+    for stage in range(len(result.config.run.stage) + 1):  # now, and not days from now
+        for term in result.config.at(stage).run.shape:
+            shaping.parse(term)
+    return result
+
+
+def next_stage(run: Run) -> Plan:
+    stage = run.stage + 1
+    task = replace(run.task, args=run.task.args | curriculum.env_args(run.config.run.stage[:stage]))
+    pipeline = replace(run.pipeline, skip=run.config.at(stage).run.action_repeat)
+    return Plan(
+        run.path, task, run.config, run.farm, run.home, run, pipeline, run.origin, [], stage
+    )
 
 
 def _new(request: Request) -> Plan:
@@ -56,19 +80,25 @@ def _new(request: Request) -> Plan:
 
 def _resumed(request: Request, old: Run) -> Plan:
     task, home = _relocated(old, request.env)
-    other_args = request.env_args and request.env_args != task.args
+    entered = old.config.run.stage[: old.stage]
+    other_args = request.env_args and request.env_args | curriculum.env_args(entered) != task.args
     if other_args or request.out or request.init_from or request.init_memory:
         raise _keeps()
     values, status = request.settings, old.status()
-    if "steps" in values and old.config.run.is_met_by(status.get("best_score")):
+    in_last_stage = entered == old.config.run.stage
+    if "steps" in values and in_last_stage and old.config.run.is_met_by(status.get("best_score")):
         values = {"target_reward": None} | values  # or it would stop before the first step
     config = old.config.resumed(values)
+    if config.run.stage[: old.stage] != entered:
+        raise SettingsError(f"The run is in stage {old.stage}. Only later stages can change.")
     if config.run.steps < (done := status["steps"]):
         raise SettingsError(
             f"{old.path} is already at step {done}. --steps is the total, so give more than that."
         )
     farm = request.farm_names if request.farm else old.farm
-    return Plan(old.path, task, config, farm, home, old, old.pipeline, old.origin, old.notes)
+    return Plan(
+        old.path, task, config, farm, home, old, old.pipeline, old.origin, old.notes, old.stage
+    )
 
 
 def _relocated(old: Run, env: str | None) -> tuple[Task, str]:

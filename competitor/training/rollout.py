@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from competitor.methods.exploration import ACTIONS, PARAMETERS, ParameterNoise
+from competitor.methods.shaping import Shaped
 from competitor.policy.ace import Ensemble
 from competitor.policy.noise import Noise
 from competitor.policy.pipeline import Pipeline
-from competitor.policy.window import Window
 from competitor.training.watchers import Appraisal, Camera, Watcher
 from envfarm.errors import EnvfarmError
 from envfarm.fast import FastEnv
@@ -32,6 +33,7 @@ class Start:
     seed: int
     noise: float = 0.0
     noise_correlation: float = 0.0
+    exploration: str = ACTIONS  # where the noise is
     appraise: float | None = None  # compare the critic's values with returns at this discount
     film: bool = False
 
@@ -61,6 +63,7 @@ class Rollout:
         self.in_episode = False
         self._simulator = simulator
         self._policy: Ensemble | None = None  # acts at random
+        self._actor: Ensemble | None = None  # the policy, under this episode's parameter noise
         self._kept: dict[str, Any] = {}
         self._raised: Exception | None = None
 
@@ -72,11 +75,18 @@ class Rollout:
             raise EnvfarmError("The farm has an older competitor than the trainer. Upgrade it.")
         if "stages" in request:
             self._pipeline = pipeline = Pipeline.from_data(request["stages"])
-            limited = Simulator(self._simulator, request["frame_limit"])
-            self._env = FastEnv(limited, pipeline.skip, pipeline.layout)
+            env: Any = self._simulator
+            if request.get("shaping"):
+                env = Shaped(env, pipeline.layout, **request["shaping"])
+            self._env = FastEnv(
+                Simulator(env, request["frame_limit"]), pipeline.skip, pipeline.layout
+            )
+            if pipeline.narrowed:
+                self._env.scale = pipeline.scale
         if "policy" in request:
             self._policy = request["policy"] and Ensemble.from_data(*request["policy"])
-        lasting = ("version", "stages", "frame_limit", "policy")
+            self._actor = None
+        lasting = ("version", "stages", "frame_limit", "shaping", "policy")
         self._kept |= {name: request[name] for name in lasting if name in request}
 
     def __call__(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -100,15 +110,18 @@ class Rollout:
 
     def _begin(self, start: Start) -> np.ndarray:
         self._rng = np.random.default_rng([start.seed, 1])  # not the env's own stream
-        self._noise = Noise(start.noise, start.noise_correlation, self._rng)
-        self._window = Window(self._pipeline.window)
+        on_weights = start.exploration == PARAMETERS
+        self._noise = Noise(0 if on_weights else start.noise, start.noise_correlation, self._rng)
+        self._nudge = ParameterNoise(start.noise, self._rng) if on_weights else None
+        self._actor = None
+        self._window = self._pipeline.sight()
         self._return, self._length = 0.0, 0
         self._watchers: list[Watcher] = [Camera(self._simulator)] if start.film else []
         if start.appraise is not None and self._policy:
             self._watchers.append(Appraisal(self._policy, start.appraise))
         frame, _ = self._env.reset(seed=start.seed)
         self._seen = self._window.push(frame)
-        return frame
+        return self._seen[-1]
 
     def _advance(
         self, first: np.ndarray | None, steps: int, record: bool, deadline: float
@@ -139,7 +152,7 @@ class Rollout:
             if record:
                 actions.append(action)
                 rewards.append(reward)
-                frames.append(frame)
+                frames.append(self._seen[-1])
             end = FELL if terminated else TIMED_OUT if truncated else ""
             if end or now > deadline:
                 break
@@ -158,7 +171,10 @@ class Rollout:
 
     def _act(self) -> np.ndarray:
         if self._policy:
-            return self._noise(self._policy(self._seen))
+            self._actor = self._actor or (
+                self._nudge(self._policy) if self._nudge else self._policy
+            )
+            return self._noise(self._actor(self._seen))
         return self._rng.uniform(-1, 1, self._pipeline.scale.size).astype(np.float32)
 
     def _notes(self, end: str, info: dict[str, Any]) -> dict[str, Any]:

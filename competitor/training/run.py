@@ -11,6 +11,7 @@ from typing import Any
 
 from competitor import storage
 from competitor.errors import AgentError, RunError
+from competitor.methods.symmetry import Symmetry
 from competitor.policy.agent import Agent, Task
 from competitor.policy.pipeline import Pipeline
 from competitor.training.advice import advise
@@ -47,13 +48,17 @@ class Run:
             content = storage.read_json(file, "run")
             self.task = Task(**content["task"])
             self.pipeline = Pipeline.from_data(content["stages"])
-            # Version 1 never pruned, and had none of the last three.
+            # Version 1 never pruned, and had nothing after `home`.
             self.config = Config.of({"keep_snapshots": None} | content["settings"])
             self.farm: list[str] | None = content["farm"]
             self.home: str = content["home"]  # the working folder that the env's id is relative to
             self.fingerprint: dict[str, dict[str, str]] = content.get("fingerprint", {})
             self.origin: dict[str, Any] | None = content.get("origin")  # of --init-from
             self.launches: list[dict[str, Any]] = content.get("launches", [])
+            self.names: list[str] = content.get("names") or self.pipeline.names  # of the features
+            self.symmetry = Symmetry(*content["symmetry"]) if content.get("symmetry") else None
+            self.stage: int = content.get("stage", 0)  # `task` and `pipeline` are this stage's
+            self.current = self.config.at(self.stage)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -145,6 +150,7 @@ class Run:
             "env": self.task.id,
             "state": state,
             "total_steps": self.config.run.steps,
+            **({"stage": self.stage} if self.config.run.stage else {}),
             **dict.fromkeys(counts, 0),
             **summary,
             **dict(

@@ -7,7 +7,17 @@ from typing import Any
 
 from competitor.agents.ddpg_settings import CLASSIC, DDPGSettings
 from competitor.errors import SettingsError
-from competitor.settings import Settings, duration, flag, refuse_unknown, setting
+from competitor.methods import curriculum
+from competitor.settings import (
+    Settings,
+    bounds,
+    duration,
+    flag,
+    refuse_unknown,
+    setting,
+    text,
+    texts,
+)
 from envfarm import limits
 
 # Each algorithm is a learner's settings with some defaults of its own.
@@ -18,7 +28,11 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
 
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
-_STATE = ("action_repeat", "window_length")
+_STATELESS = {"action_repeat": 1, "window_length": 1, "differences": ()}
+
+
+def _listed(doc: str, form: str = "PATTERN") -> Any:
+    return setting((), doc, read=texts, form=form)
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,30 @@ class RunSettings(Settings):
         1_000_000, "steps over which observation statistics are gathered; 0 for none", low=0
     )
 
+    action_range: tuple[float, ...] | None = setting(
+        None, "use only this part of the env's actions", read=bounds, form="LOW,HIGH"
+    )
+    keep: tuple[str, ...] = _listed("the features to use (default: all); may be repeated")
+    drop: tuple[str, ...] = _listed("features to leave out")
+    relative: tuple[str, ...] = _listed("subtract a body's coordinates", "[PATTERN=]BODY")
+    differences: tuple[str, ...] = _listed("add the change in these since the last decision")
+
+    # Methods that change what is learnt from
+    shape: tuple[str, ...] = _listed("add to the reward, as in '-0.1 * square(action)'", "TERM")
+    shaper: str | None = setting(
+        None, "a function on the farm that gives the reward", read=text, form="NAME"
+    )
+    mirror: bool = setting(False, "also learn from each transition with left and right swapped")
+    mirror_pairs: tuple[str, ...] = _listed("further words for the two sides", "THIS=THAT")
+    mirror_flip: tuple[str, ...] = _listed("actions that change sign in the mirror")
+    stage: tuple[curriculum.Stage, ...] = setting(
+        (),
+        "a curriculum's next stage, as in 'at_score = 5, env_args = {level = 2}'",
+        resumable=True,
+        read=curriculum.read_stages,
+        form="TABLE",
+    )
+
     # Exploration
     warmup: int = setting(2500, "steps of random actions before learning starts", low=0)
     noise: float = setting(
@@ -59,6 +97,16 @@ class RunSettings(Settings):
     )
     noise_correlation: float = setting(
         0.3, "correlation of the noise from one decision to the next", low=0, high=1, resumable=True
+    )
+    parameter_noise_share: float = setting(
+        0.0,
+        "share of episodes whose noise is on the actor's weights",
+        low=0,
+        high=1,
+        resumable=True,
+    )
+    noiseless_share: float = setting(
+        0.0, "share of episodes without noise", low=0, high=1, resumable=True
     )
 
     # Pace
@@ -140,10 +188,12 @@ class RunSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in _STATE:
-            if self.stateless and getattr(self, name) > 1:
+        if self.parameter_noise_share + self.noiseless_share > 1 + 1e-9:
+            raise SettingsError("--parameter-noise-share and --noiseless-share add up to over 1.")
+        for name, plain in _STATELESS.items():
+            if self.stateless and getattr(self, name) != plain:
                 raise SettingsError(
-                    f"{flag(name)} {getattr(self, name)} makes the agent keep state between steps, "
+                    f"{flag(name)} makes the agent keep state between steps, "
                     "which --stateless rules out. Leave it out, or give --no-stateless."
                 )
 
@@ -175,13 +225,23 @@ class Config:
         refuse_unknown(values, FIELDS)
         preset = dict(preset or {})
         if values.get("stateless"):
-            preset |= dict.fromkeys(_STATE, 1)
+            preset |= _STATELESS
         values = preset | dict(values)
         values = ALGORITHMS[RunSettings.pick(values).algo] | dict(values)
         return cls(RunSettings.pick(values), DDPGSettings.pick(values))
 
     def values(self) -> dict[str, Any]:
         return dataclasses.asdict(self.run) | dataclasses.asdict(self.learner)
+
+    def at(self, stage: int) -> "Config":
+        """What holds in that stage of the curriculum. Its steps and target are where it ends."""
+        s = self.run
+        values = self.values() | curriculum.changes(s.stage[:stage])
+        for following in s.stage[stage : stage + 1]:
+            values["steps"] = min(following.get("at_step", s.steps), s.steps)
+            values["target_reward"] = following.get("at_score")
+            values["validate_interval"] = s.validation_steps
+        return Config.of(values)
 
     def resumed(self, changes: Mapping[str, Any]) -> "Config":
         old = self.values()

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
+# Why the loop ends: by itself, or on request
+STEPS, TARGET, STAGE = "steps", "target", "stage"
 SIGNAL, TIME_LIMIT, STOP_FILE = "signal", "time limit", "stop file"
 _STOP_NAMES = ("stop", "STOP", "Stop", "stop.txt")
 _LOOK_SECONDS = 0.25
@@ -22,6 +24,7 @@ class StopRequest:
         self.signal: int | None = None
         self._files = [folder / name for name in _STOP_NAMES] if folder else []
         self._deadline = deadline
+        self.listening = False
         self._asked = False
         self._looked = -math.inf
         self._before: dict[int, Any] = {}
@@ -46,6 +49,7 @@ class StopRequest:
                 file.rmdir() if file.is_dir() else file.unlink()
 
     def __enter__(self) -> Self:
+        self.listening = True
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN

@@ -17,14 +17,14 @@ EPISODES, VALIDATIONS = "episodes.csv", "validations.csv"
 COLUMNS = {
     EPISODES: (
         *("episode", "steps", "seconds", "shaped_return", "real_return"),
-        *("length", "noise", "end", "farm", "seed"),
+        *("length", "noise", "exploration", "end", "farm", "seed"),
     ),
     VALIDATIONS: (
         *("validation", "steps", "seconds", "actor", "ensemble"),
         *("q", "discounted_return", "solved"),
     ),
 }
-_TEXT = ("end", "farm")
+_TEXT = ("exploration", "end", "farm")
 
 Row = dict[str, Any]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from competitor.policy.ace import Ensemble
 from competitor.training.lane import Done, Job
-from competitor.training.rollout import NOT_FINITE, Chunk, Start
+from competitor.training.rollout import FELL, NOT_FINITE, Chunk, Start
 
 ATTEMPTS = 2  # at an episode whose simulator was lost
 
@@ -63,6 +63,10 @@ class Trial:
     @property
     def waiting(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def falls(self) -> int:
+        return sum(end.end == FELL for end in self._ends.values())
 
     def mean_of(self, note: str) -> float | None:
         values = [float(end.notes[note]) for end in self._ends.values() if note in end.notes]

@@ -33,7 +33,7 @@ class Validation:
     def __init__(self, run: Run, report: Callable[[Result], None]) -> None:
         self.notes: list[str] = []  # on agent files that were found damaged
         self._run = run
-        self._settings = run.config.run
+        self._settings = run.current.run
         self._report = report
         self._seeds = validation_seeds(self._settings.validate_episodes)
         self._joined: dict[Ensemble, float | None] = {}
@@ -168,9 +168,19 @@ class Validation:
             "ensemble_score": self.ensemble_score,
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Snapshots from after the checkpoint go; the best agent stays, whenever it was found."""
+    def restore(self, state: dict[str, Any], afresh: bool = False) -> None:
+        """Snapshots from after the checkpoint go; the best agent stays, whenever it was found.
+
+        With `afresh` the task has changed, so no earlier snapshot is ranked beside later ones.
+        """
         run = self._run
+        if afresh:
+            state = state | {
+                "members": [],
+                "scores": [],
+                "actor_score": None,
+                "ensemble_score": None,
+            }
         members = [(self._read(step), score) for step, score in state["members"]]
         self._joined = {agent.policy: score for agent, score in members if agent}
         self._stale = state["stale"] or len(self._joined) < len(members)
@@ -190,8 +200,11 @@ class Validation:
 
     def _restore_best(self) -> None:
         if self._run.default_pick == "best" and (best := self._read("best")):
-            self.best_score = best.score
-            return
+            if best.task.args == self._run.task.args:
+                self.best_score = best.score
+                return
+            earlier = self._run.path / f"stage-{self._run.stage - 1}.agent"
+            self._run.agent_path("best").replace(earlier)
         for step in sorted(self._scores, key=self._scores.__getitem__, reverse=True):
             if agent := self._read(step):  # the best that is left
                 self.best_score = self._scores[step]

@@ -9,7 +9,6 @@ import numpy as np
 
 from competitor.policy.ace import LEAST_SPREAD
 from competitor.policy.agent import Agent
-from competitor.policy.window import Window
 from envfarm.actions import ActionScale
 from submissions.errors import ExportError
 from submissions.playing.player import Player
@@ -45,7 +44,7 @@ class _Twins:
         self._slack += np.finfo(np.float32).eps * (abs(low) + abs(high))
         self._slack += 0.5 * (scale.dtype.kind != "f")
         self._largest_scores = np.zeros(agent.policy.critics)
-        self._window = Window(agent.pipeline.window)
+        self._window = agent.pipeline.sight()
         self._frame = 0  # within the episode
         self._winners = np.empty(0)  # of the last decision
         self.frames = 0

@@ -81,9 +81,12 @@ def repeating(agent: Agent, frames: int | None) -> Agent:
 def require_graph(pipeline: Pipeline) -> None:
     """Raises unless an ONNX graph can be made of an agent with this pipeline."""
     state = [f"sees a window of {pipeline.window} observations"] * (pipeline.window > 1)
+    if pipeline.features and len(pipeline.features.changes):
+        state.append("sees differences between observations")
+    only_a_skip = not state
     state += [f"holds each action for {pipeline.skip} frames"] * (pipeline.skip > 1)
     if state:
-        other_fix = ", or give --action-repeat 1 to decide at every frame" * (pipeline.window == 1)
+        other_fix = ", or give --action-repeat 1 to decide at every frame" * only_a_skip
         raise ExportError(
             f"The agent {' and '.join(state)}, but an ONNX graph keeps no state between steps. "
             f"Train with --stateless{other_fix}."

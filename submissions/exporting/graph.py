@@ -9,6 +9,7 @@ from competitor.policy.ace import LEAST_SPREAD, Ensemble
 from competitor.policy.agent import Agent
 from competitor.policy.network import LAYER_NORM_EPSILON, Weights, depth, stacks
 from competitor.policy.normaliser import CLIP
+from competitor.policy.pipeline import Pipeline
 from envfarm.actions import ActionScale
 
 OPSET = 17
@@ -38,7 +39,7 @@ class _Graph:
 
 def model(agent: Agent) -> bytes:
     op, scale = _Graph(), agent.pipeline.scale
-    _scale(op, _decide(op, agent.policy), scale)
+    _scale(op, _decide(op, _select(op, agent.pipeline), agent.policy), scale)
     obs, action = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
         for name, size in (("obs", agent.pipeline.layout.size), ("action", scale.size))
@@ -53,14 +54,27 @@ def model(agent: Agent) -> bytes:
     return result.SerializeToString()
 
 
-def _decide(op: _Graph, policy: Ensemble) -> str:
+def _select(op: _Graph, pipeline: Pipeline) -> str:
+    """[batch, features]. Follows `Features`, which has no differences in a stateless agent."""
+    if not (features := pipeline.features):
+        return "obs"
+    origins, is_relative = np.zeros(pipeline.layout.size, int), np.zeros(pipeline.layout.size)
+    origins[features.relative[:, 0]], is_relative[features.relative[:, 0]] = (
+        features.relative[:, 1],
+        1,
+    )
+    values = op("Sub", "obs", op("Mul", op("Gather", "obs", origins, axis=1), is_relative))
+    return op("Gather", values, features.take, axis=1)
+
+
+def _decide(op: _Graph, features: str, policy: Ensemble) -> str:
     """[batch, actions] in [-1, 1]. Follows `Ensemble.ballot` and `Ensemble.tally`.
 
     Networks run on [batch, members, rows, values], since a node costs more than its arithmetic.
     """
     members = policy.members
     mean, scale = np.stack([member.normaliser for member in members], 1)[:, :, None]
-    seen = op("Mul", op("Sub", op("Unsqueeze", "obs", [1, 2]), mean), scale)
+    seen = op("Mul", op("Sub", op("Unsqueeze", features, [1, 2]), mean), scale)
     seen = op("Clip", seen, -CLIP, CLIP)
     outputs, places = [], []
     for actors, group in stacks([member.actor for member in members]):

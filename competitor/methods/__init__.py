@@ -1,0 +1,1 @@
+"""What winning entries used, each driven by settings. Only distillation needs torch."""

@@ -1,0 +1,68 @@
+"""A curriculum's stages, as the setting `stage` holds them. Stage 0 is the run's own settings."""
+
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from competitor.errors import SettingsError
+from competitor.settings import number, refuse_unknown
+
+MOST_STAGES = 100
+SETTINGS = ("shape", "shaper", "action_repeat")  # those of the run that a stage may change
+_KEYS = ("at_step", "at_score", "env_args", "keep_memory", *SETTINGS)
+
+Stage = Mapping[str, Any]
+
+
+def read_stages(flag: str, value: Any) -> tuple[Stage, ...]:
+    """From tables, or from the text inside an inline TOML table."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) > MOST_STAGES:
+        raise SettingsError(f"A curriculum has at most {MOST_STAGES} stages.")
+    stages = []
+    for place, item in enumerate(items, 1):
+        try:
+            stages.append(_stage(item))
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            cause = error if isinstance(error, SettingsError) else f"It cannot be read ({error})."
+            raise SettingsError(
+                f"Stage {place}: {cause} A stage is a table, such as "
+                f"{flag} 'at_step = 50000, env_args = {{difficulty = 1}}'."
+            ) from None
+    steps = [stage["at_step"] for stage in stages if "at_step" in stage]
+    if steps != sorted(set(steps)):
+        raise SettingsError(f"The stages begin at the steps {steps}. Put them in rising order.")
+    return tuple(stages)
+
+
+def _stage(item: Any) -> Stage:
+    table = tomllib.loads(f"stage = {{{item}}}")["stage"] if isinstance(item, str) else item
+    stage = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if "env_arg" in stage:
+        stage["env_args"] = stage.pop("env_arg")
+    refuse_unknown(stage, _KEYS, f"A stage takes {', '.join(_KEYS)}.")
+    if "at_step" not in stage and "at_score" not in stage:
+        raise SettingsError("It needs at_step or at_score, to say when it begins.")
+    kind: type
+    for key, kind, low in (("at_step", int, 1), ("at_score", float, None)):
+        if key in stage:
+            stage[key] = number(key, stage[key], kind, low)
+    for key, kind in (("env_args", dict), ("keep_memory", bool)):
+        if not isinstance(stage.get(key, kind()), kind):
+            raise SettingsError(f"{key} must be {'a table' if kind is dict else 'true or false'}.")
+    return json.loads(json.dumps(stage))  # as it will read back from the run
+
+
+def changes(stages: Sequence[Stage]) -> dict[str, Any]:
+    """The settings that these stages leave changed."""
+    return {name: stage[name] for stage in stages for name in SETTINGS if name in stage}
+
+
+def env_args(stages: Sequence[Stage]) -> dict[str, Any]:
+    return {key: value for stage in stages for key, value in stage.get("env_args", {}).items()}
+
+
+def keeps_memory(stage: Stage) -> bool:
+    """Under another reward or frame skip, the stored transitions would be wrong."""
+    return stage.get("keep_memory", not changes([stage]))
