@@ -1,0 +1,1 @@
+"""The tasks of the osim-rl competitions, on today's OpenSim."""
