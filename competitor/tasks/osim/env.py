@@ -24,7 +24,12 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / FRAME_SECONDS)}  # noqa: RUF012
 
     def __init__(
-        self, model: str, model_dir: Folder, integrator: str, accuracy: float, render_mode: str | None,
+        self,
+        model: str,
+        model_dir: Folder,
+        integrator: str,
+        accuracy: float,
+        render_mode: str | None,
     ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise EnvfarmError(
@@ -46,8 +51,7 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
         return self._begin(), {}
 
     def step(self, action: Any) -> Step:
-        if not self.simulation.running:
-            raise gymnasium.error.ResetNeeded("Call `reset` first, and again after a fault.")
+        self._require_episode()
         excitations = np.asarray(action, np.float64)
         if excitations.shape != self.action_space.shape or np.isnan(excitations).any():
             raise ValueError(
@@ -57,7 +61,15 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
         return self._judge()
 
     def render(self) -> Any:
-        return self._draw() if self.render_mode else None
+        if not self.render_mode:
+            return None
+        self._require_episode()
+        return self._draw()
+
+    def _require_episode(self) -> None:
+        # Outside one, the state is memory that OpenSim may have freed.
+        if not self.simulation.running:
+            raise gymnasium.error.ResetNeeded("Call `reset` first, and again after a fault.")
 
     @abstractmethod
     def _begin(self) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from envfarm.errors import EnvfarmError
 
-INSTALL = "pip install opensim osim-rl"
+PACKAGES = "opensim osim-rl"
 FOLDER_VARIABLE = "COMPETITOR_OSIM_MODELS"
 
 
@@ -16,7 +16,9 @@ def import_opensim() -> Any:
     try:
         opensim = importlib.import_module("opensim")
     except ImportError as error:
-        raise EnvfarmError(f"This task needs OpenSim ({error}). Run `{INSTALL}`.") from None
+        raise EnvfarmError(
+            f"This task needs OpenSim ({error}). Run `pip install {PACKAGES}`."
+        ) from None
     # Or it would write opensim.log into the working folder, and warn of every mesh that it lacks.
     opensim.Logger.removeFileSink()
     opensim.Logger.setLevelString("Error")

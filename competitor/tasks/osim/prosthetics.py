@@ -53,7 +53,9 @@ class Prosthetics(MuscleEnv):
         self.difficulty = argument("difficulty", difficulty, int, 0, 1)
         choice("model", model, "3D", "2D")
         choice("prosthetic", prosthetic, True, False)
-        super().__init__(MODELS[model, prosthetic], model_dir, integrator, integrator_accuracy, render_mode)
+        super().__init__(
+            MODELS[model, prosthetic], model_dir, integrator, integrator_accuracy, render_mode
+        )
         self._read = StateReader(self.simulation)
         self._targets = target_velocities(self.np_random)
         self.observation_space = space_of(self._observe())

@@ -113,7 +113,9 @@ class Run(MuscleEnv):
             contact.setStiffness(1e6 / radius)
         varied = self.difficulty == 2
         self._strengths = [max(rng.normal(1, 0.1), 0.5) if varied else 1.0 for _ in _PSOAS]
-        for muscle, full, share in zip(self._psoas, self._full_forces, self._strengths, strict=True):
+        for muscle, full, share in zip(
+            self._psoas, self._full_forces, self._strengths, strict=True
+        ):
             muscle.setMaxIsometricForce(full * share)
         self.simulation.start(equilibrate=False)
         return self._observe()

@@ -9,7 +9,10 @@ from competitor.tasks.osim.install import import_opensim
 from envfarm.errors import EnvfarmError, SimulatorFault
 
 FRAME_SECONDS = 0.01
-INTEGRATORS = {"merson": "IntegratorMethod_RungeKuttaMerson", "euler": "IntegratorMethod_SemiExplicitEuler2"}
+INTEGRATORS = {
+    "merson": "IntegratorMethod_RungeKuttaMerson",
+    "euler": "IntegratorMethod_SemiExplicitEuler2",
+}
 
 
 class Simulation:
