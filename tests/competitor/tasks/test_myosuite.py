@@ -1,0 +1,51 @@
+"""MyoSuite's ids as they are, on the real simulator. scripts/check_myo.sh installs it."""
+
+import json
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import data_equivalence
+from support import TINY, flags, serving, succeeds
+
+from envfarm import Farmer
+
+pytest.importorskip("myosuite")
+
+ELBOW = "myoElbowPose1D6MRandom-v0"
+
+
+def episode(env, seed):
+    rng = np.random.default_rng(seed)
+    steps = [env.reset(seed=seed)]
+    while not any(steps[-1][2:4]):
+        steps.append(env.step(rng.uniform(-1, 1, env.action_space.shape).astype(np.float32)))
+        info = steps[-1][4]
+        info["rwd_dict"] = dict(info["rwd_dict"])  # an OrderedDict arrives as a plain one
+    return steps
+
+
+def test_a_leased_elbow_is_the_local_one_whoever_had_the_slot():
+    expected = episode(gymnasium.make(ELBOW), 5)
+    assert (len(expected), expected[-1][2:4]) == (101, (False, True))
+    with serving(ELBOW) as farm:
+        for _ in ("fresh", "used"):
+            with Farmer([farm.address]).acq_env(ELBOW) as leased:
+                assert data_equivalence(episode(leased, 5), expected, exact=True)
+                episode(leased, 6)
+
+
+def test_the_elbow_trains_at_home_and_scores_the_same_on_a_farm(tmp_path):
+    succeeds("competitor", "train", ELBOW, "--out", tmp_path, *flags(**TINY, steps=200))
+    words = ["evaluate", tmp_path, "--episodes", 2, "--workers", 1, "--json"]
+    here = json.loads(succeeds("competitor", *words))
+    assert (here["lengths"], here["faults"]) == ([100, 100], 0)
+    assert len(set(here["returns"])) == 2
+    with serving(ELBOW) as farm:
+        assert json.loads(succeeds("competitor", *words, "--farm", farm.address)) == here
+
+
+def test_all_of_myosuites_ids_are_listed():
+    rows = json.loads(succeeds("competitor", "tasks", "--all", "--json"))
+    listed = {row["id"] for row in rows if row["simulator"] == "MyoSuite" and row["installed"]}
+    assert listed >= {ELBOW, *(env_id for env_id in gymnasium.registry if env_id[:3] == "myo")}
