@@ -13,12 +13,18 @@ FOLDER_VARIABLE = "COMPETITOR_OSIM_MODELS"
 
 
 def import_opensim() -> Any:
+    variables = dict(os.environ)
     try:
         opensim = importlib.import_module("opensim")
     except ImportError as error:
         raise EnvfarmError(
             f"This task needs OpenSim ({error}). Run `pip install {PACKAGES}`."
         ) from None
+    finally:
+        # For its visualiser's sake it overwrites LD_LIBRARY_PATH, which child processes may need.
+        os.environ.update(variables)
+        for name in os.environ.keys() - variables.keys():
+            del os.environ[name]
     # Or it would write opensim.log into the working folder, and warn of every mesh that it lacks.
     opensim.Logger.removeFileSink()
     opensim.Logger.setLevelString("Error")

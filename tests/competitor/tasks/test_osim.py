@@ -1,7 +1,10 @@
 """The OpenSim tasks and their rules, on the real simulator."""
 
 import math
+import subprocess
+import sys
 from functools import cache
+from importlib.util import find_spec
 from itertools import groupby, islice
 
 import gymnasium
@@ -11,12 +14,12 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from competitor.tasks.osim import run, scene
-from competitor.tasks.osim.install import FOLDER_VARIABLE, model_file
+from competitor.tasks.osim.install import FOLDER_VARIABLE, import_opensim, model_file
 from competitor.tasks.osim.prosthetics import target_velocities
 from envfarm import EnvfarmError, SimulatorFault
 from envfarm.layout import Layout
 
-opensim = pytest.importorskip("opensim")
+pytestmark = pytest.mark.skipif(not find_spec("opensim"), reason="needs OpenSim")
 
 RUN, PROSTHETICS, ARM = TASKS = "OsimRun-v0", "OsimProsthetics-v0", "OsimArm-v0"
 QUICK = {"integrator": "euler", "integrator_accuracy": 0.05}
@@ -232,7 +235,7 @@ def test_round_2s_target_jumps_a_little_about_every_300_frames():
 @pytest.mark.parametrize(("difficulty", "length"), [(0, 300), (1, 302)])
 def test_only_round_1_runs_out_of_time_at_300_frames(difficulty, length):
     env = gymnasium.make(PROSTHETICS, max_episode_steps=302, difficulty=difficulty, **QUICK)
-    env.unwrapped.simulation.model.setGravity(opensim.Vec3(0))  # so that it cannot fall
+    env.unwrapped.simulation.model.setGravity(import_opensim().Vec3(0))  # so that it cannot fall
     taken = steps(env, 0, 1000)[1]
     assert (len(taken), taken[-1][2:4]) == (length, (False, True))
 
@@ -280,13 +283,13 @@ def test_a_failed_integration_is_a_fault_and_a_reset_recovers_from_it():
     env = gymnasium.make(ARM, render_mode="rgb_array")
     expected = steps(env, 0.5, 2)
     model = env.unwrapped.simulation.model
-    model.setGravity(opensim.Vec3(1e150))
+    model.setGravity(import_opensim().Vec3(1e150))
     with pytest.raises(SimulatorFault, match="could not integrate frame 1"):
         steps(env, 0.5, 2)
     for call in (env.render, lambda: env.step(np.zeros(6))):
         with pytest.raises(ResetNeeded):
             call()
-    model.setGravity(opensim.Vec3(0, -9.8066, 0))
+    model.setGravity(import_opensim().Vec3(0, -9.8066, 0))
     assert data_equivalence(steps(env, 0.5, 2), expected, exact=True)
 
 
@@ -318,3 +321,15 @@ def test_models_come_from_the_argument_before_the_variable_before_the_package(
     with pytest.raises(EnvfarmError, match=f"cannot load {tmp_path}"):
         gymnasium.make(RUN)
     assert gymnasium.make(RUN, model_dir=packaged.parent).action_space.shape == (18,)
+
+
+def test_loading_opensim_leaves_the_environment_variables_as_they_were():
+    script = """
+import os
+from competitor.tasks.osim.install import import_opensim
+os.environ["LD_LIBRARY_PATH"] = "/cluster/lib"
+before = dict(os.environ)
+import_opensim()
+print(os.environ == before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"

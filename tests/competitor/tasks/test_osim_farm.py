@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.util import find_spec
 
 import gymnasium
 import imageio_ffmpeg
@@ -14,7 +15,7 @@ from competitor.tasks.osim import arm
 from competitor.tasks.osim.install import model_file
 from envfarm import Farmer, SimulatorFault, fastenv
 
-pytest.importorskip("opensim")
+pytestmark = pytest.mark.skipif(not find_spec("opensim"), reason="needs OpenSim")
 
 TASKS = "OsimRun-v0", "OsimProsthetics-v0", "OsimArm-v0"
 
