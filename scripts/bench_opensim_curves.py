@@ -35,9 +35,11 @@ def row(results: dict[str, Any]) -> dict[str, Any]:
 
     status, samples = results["run"]["status"], results["run"]["samples"]
     settled = [sample for sample in samples if sample["minutes"] >= SETTLED_MINUTES]
+    # A fault replaces the worker, and the new one's clock starts from zero.
+    cpu_by_worker = {tuple(sample["workers"]): sample["worker_cpu_seconds"] for sample in samples}
     return {
         "minutes": round(samples[-1]["minutes"], 1),
-        "simulator's CPU minutes": round(samples[-1]["worker_cpu_seconds"] / 60, 1),
+        "simulator's CPU minutes": round(sum(cpu_by_worker.values()) / 60, 1),
         **{name: status[name] for name in ("steps", "episodes", "faults")},
         "worker processes": len({pid for sample in settled for pid in sample["workers"]}),
         **{name: score(name) for name in ("agent", "constant", "random")},

@@ -1,8 +1,8 @@
 """Trains on an OpenSim task through a farm, and compares with random and constant actions.
 
-Training uses the quick integrator. Every score in the end is taken with the task's own defaults, on
-seeds that neither training nor the choice of a constant has seen. It needs the extras `opensim` and
-`bench`. Tasks may be measured side by side, one process each.
+Training uses the quick integrator. The scores in the end are on seeds that neither training nor the
+choice of a constant has seen. It needs the extras `opensim` and `bench`. Tasks may be measured side
+by side, one process each.
 """
 
 import re
@@ -30,6 +30,12 @@ from envfarm import fastenv
 MINUTES = {"OsimRun-v0": 32.0, "OsimProsthetics-v0": 32.0, "OsimArm-v0": 4.0}
 VALIDATION_EPISODES = {"OsimRun-v0": 3, "OsimProsthetics-v0": 1, "OsimArm-v0": 5}
 QUICK = {"integrator": "euler", "integrator_accuracy": 0.05}
+# The walkers are scored as their competitions did. For the arm that can take minutes an episode.
+SCORING = {
+    "OsimRun-v0": {"integrator": "merson", "integrator_accuracy": 1e-3},
+    "OsimProsthetics-v0": {"integrator": "merson", "integrator_accuracy": 5e-5},
+    "OsimArm-v0": QUICK,
+}
 SKIP = 4
 SETTINGS = f"--action-repeat {SKIP} --warmup 1000 --updates-per-step 4 --ace 0"
 EPISODES = 10
@@ -101,7 +107,7 @@ def play(env: Any, act: Callable[[], np.ndarray], seeds: Iterable[int]) -> dict[
 
 
 def random_actions(task: str) -> dict[str, Any]:
-    env = fastenv(gymnasium.make(task), SKIP)
+    env = fastenv(gymnasium.make(task, **SCORING[task]), SKIP)
     env.action_space.seed(0)
     return play(env, env.action_space.sample, range(EPISODES))
 
@@ -115,14 +121,13 @@ def constant_action(task: str) -> dict[str, Any]:
     seeds = range(1000, 1000 + VALIDATION_EPISODES[task])
     tried = [play(env, action.copy, seeds)["mean"] for action in actions]
     best = actions[int(np.argmax(tried))]
-    score = play(fastenv(gymnasium.make(task), SKIP), best.copy, range(episodes(task)))
+    env = fastenv(gymnasium.make(task, **SCORING[task]), SKIP)
+    score = play(env, best.copy, range(episodes(task)))
     return {**score, "excitations": ((best + 1) / 2).tolist(), "tried": tried}
 
 
 def agent(task: str, run: Path) -> dict[str, Any]:
-    defaults = gymnasium.make(task).unwrapped.simulation
-    own = {"integrator": defaults.integrator, "integrator_accuracy": defaults.accuracy}
-    return competitor.evaluate(run, episodes=episodes(task), env_args=own, workers=1)
+    return competitor.evaluate(run, episodes=episodes(task), env_args=SCORING[task], workers=1)
 
 
 def episodes(task: str) -> int:
