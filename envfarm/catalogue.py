@@ -73,11 +73,15 @@ def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
         if callable(factory := getattr(module, name, None)):
             return factory, {}, None
         known = [key for key, value in vars(module).items() if callable(value)]
+    absent = ""
     for plugin in entry_points(group="envfarm.envs"):
         if name in gymnasium.registry:
             break
-        with suppress(ImportError):  # an optional simulator that is not installed
+        try:
             plugin.load()
+        except ImportError:  # an optional simulator that is not installed
+            if name.lower().startswith(plugin.name[:3]):
+                absent = f" If it is one of {plugin.name}'s, run `pip install {plugin.name}`."
     if spec := gymnasium.registry.get(name):
         if spec.additional_wrappers or spec.entry_point is None:
             return partial(gymnasium.make, spec), {}, spec.max_episode_steps
@@ -92,7 +96,7 @@ def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
         with suppress(old_gym.error.Error):
             return partial(old_gym.make, old_gym.spec(name).id), {}, None
     raise UnknownEnv(
-        f"There is no env {env_id}.{ids.suggest(name, [*known, *gymnasium.registry])} "
+        f"There is no env {env_id}.{ids.suggest(name, [*known, *gymnasium.registry])}{absent} "
         "Name an env of your own as `module:Id` or `file.py:factory`."
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from competitor.cli import ensemble, evaluate, play, status, train
+from competitor.cli import ensemble, evaluate, play, status, tasks, train
 from competitor.errors import CompetitorError
 from envfarm.commandline import Parser
 from envfarm.errors import EnvfarmError
@@ -13,6 +13,7 @@ COMMANDS = {
     "evaluate": evaluate,
     "play": play,
     "ensemble": ensemble,
+    "tasks": tasks,
 }
 
 
