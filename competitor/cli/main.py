@@ -13,6 +13,7 @@ from competitor.cli import (
     report,
     status,
     submit,
+    tasks,
     train,
 )
 from competitor.errors import CompetitorError
@@ -31,6 +32,7 @@ COMMANDS = {
     "export": export,
     "rehearse": rehearse,
     "submit": submit,
+    "tasks": tasks,
 }
 
 

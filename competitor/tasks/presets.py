@@ -8,6 +8,8 @@ from envfarm import ids
 _PRESETS: dict[str, dict[str, Any]] = {
     # PyBullet's walkers run at 60 frames a second, which is more decisions than a gait needs.
     r"(Hopper|Walker2D|HalfCheetah|Ant|Humanoid\w*)BulletEnv-v\d+": {"action_repeat": 2},
+    # A frame costs as much as dozens of updates, so learning starts early and works harder.
+    r"Osim(Run|Prosthetics|Arm)-v0": {"action_repeat": 4, "warmup": 1000, "updates_per_step": 4},
     # MyoChallenge runs an ONNX graph, and keeps no state between steps.
     "myoChallengeChaseTagFBVs-v0": {"stateless": True},
     # The elbow's grader also clips actions to [0, 1], though the env declares [-1, 1].
