@@ -13,7 +13,8 @@ _BODY = (
 
 
 def is_walker(env: Any) -> bool:
-    return type(env).__module__.startswith("pybullet_envs") and getattr(env, "stateId", -1) >= 0
+    ours = type(env).__module__.startswith("pybullet_envs")
+    return ours and getattr(env, "stateId", -1) >= 0 and hasattr(env.robot, "foot_list")
 
 
 def forget_contacts(walker: Any) -> None:

@@ -97,6 +97,7 @@ def perform(
         "seeds": list(episodes),
         "falls": sum(episode.fell for episode in episodes.values()),
         "faults": len(venue.faults),
+        **({"solved": statistics.fmean(venue.solved)} if venue.solved else {}),
         "decision_ms": {"median": middle, "p99": slow, "max": slowest},
         "late": int((seconds > (step_limit or np.inf)).sum()),
         "clipped": graded.changed / len(seconds),
@@ -107,10 +108,12 @@ def perform(
 def summary(report: dict[str, Any]) -> str:
     bounds, times = report["interval"], report["decision_ms"]
     doubt = f", 95% interval {bounds[0]:.1f} to {bounds[1]:.1f}" if bounds else ""
+    solved = f"  solved     {report['solved']:.0%} at their end\n" if "solved" in report else ""
     return (
         f"{report['file']} played {len(report['returns'])} episodes of {report['env']}\n"
         f"  score      {report['mean']:.1f}{doubt}\n"
         f"  falls      {report['falls']}\n"
+        f"{solved}"
         f"  decisions  median {times['median']:.3f} ms, 99% within {times['p99']:.3f} ms, "
         f"slowest {times['max']:.3f} ms"
     )

@@ -67,6 +67,9 @@ class Collection:
         episode = self._playing.get(lane)
         if self._settings.heads > 1 or self._scout_is_due() or (episode and episode.scout):
             return None
+        promised = self._settings.steps - most_steps
+        if self.steps < self._settings.warmup < promised + CHUNK_STEPS:
+            return None  # whether it falls within the warm-up is not yet known
         start = self._start(scout=False)
         return self._job(Ending(start), start, most_steps, carry_on=True)
 

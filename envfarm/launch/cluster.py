@@ -28,7 +28,7 @@ from envfarm.orders import Orders
 
 try:
     import ray
-    from ray.exceptions import RayError
+    from ray.exceptions import ActorUnavailableError, RayError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 except ImportError:
     raise EnvfarmError('--ray needs a package: pip install "ray>=2.40"') from None
@@ -115,10 +115,12 @@ class Steward:
                 self._place(name, host, int(node["Resources"]["CPU"]))
             if ray.wait([self._asked[name]], timeout=0)[0]:
                 try:
-                    state = ray.get(self._asked[name])
+                    self._states[name] = ray.get(self._asked[name]) | {"host": host}
+                except ActorUnavailableError:
+                    pass  # Ray is starting it again
                 except RayError as error:
-                    state = {"error": f"Ray could not run it: {_last_line(error)}"}
-                self._states[name] = state | {"host": host}
+                    cause = f"Ray could not run it: {_last_line(error)}"
+                    self._states[name] = {"error": cause, "host": host}
                 self._asked[name] = self._tenants[name].state.remote()
         self._write()
 

@@ -45,6 +45,7 @@ class Bout:
         self.observation, _ = env.reset(seed=seed)
         self.so_far = Episode(0.0, 0, False)
         self.done = False
+        self.solved: bool | None = None  # at the last frame, if the env says
 
     def step(self, action: Any) -> tuple[float, dict[str, Any]]:
         """The frame's reward and info."""
@@ -54,6 +55,7 @@ class Bout:
             raise SimulatorFault("The simulator gave a reward that is NaN or infinite.")
         self.so_far = Episode(self.so_far.reward + reward, self.so_far.length + 1, bool(terminated))
         self.done = bool(terminated or truncated or self.so_far.length >= self._limit)
+        self.solved = bool(np.all(info["solved"])) if "solved" in info else None
         return reward, info
 
 
@@ -72,6 +74,7 @@ class Venue:
     ) -> None:
         self.task = task
         self.faults: list[str] = []  # of the last `play`
+        self.solved: list[bool] = []  # likewise, for each whole episode that ended with a verdict
         with ExitStack() as held:
             leases = Leases(task, farm, key_file, 1, home, step_timeout, allow_mismatch)
             self._leases = held.enter_context(leases)
@@ -93,7 +96,7 @@ class Venue:
 
     def play(self, actor: Actor, seeds: Sequence[int]) -> dict[int, Episode]:
         """The whole episodes, by seed. One that a fault cut short is only among the `faults`."""
-        episodes, self.faults = {}, []
+        episodes, self.faults, self.solved = {}, [], []
         for seed in seeds:
             try:
                 episodes[seed] = self._episode(actor, seed)
@@ -118,6 +121,8 @@ class Venue:
             except CompetitorError as error:
                 raise type(error)(f"Seed {seed}, frame {bout.so_far.length}: {error}") from None
             bout.step(action)
+        if bout.solved is not None:
+            self.solved.append(bout.solved)
         return bout.so_far
 
     def __enter__(self) -> Self:

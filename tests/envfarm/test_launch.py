@@ -29,7 +29,7 @@ from envfarm.launch.code import Code
 
 SCRIPTS = Path(testbed.__file__).parent
 needs_hosts = pytest.mark.skipif(
-    not os.environ.get("CI") and not (testbed.is_possible() and os.path.exists(testbed.SSHD)),
+    not (testbed.is_possible() and os.path.exists(testbed.SSHD)),
     reason="needs root, iproute2 and openssh-server",
 )
 

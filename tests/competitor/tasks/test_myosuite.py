@@ -49,3 +49,14 @@ def test_all_of_myosuites_ids_are_listed():
     rows = json.loads(succeeds("competitor", "tasks", "--all", "--json"))
     listed = {row["id"] for row in rows if row["simulator"] == "MyoSuite" and row["installed"]}
     assert listed >= {ELBOW, *(env_id for env_id in gymnasium.registry if env_id[:3] == "myo")}
+
+
+def test_the_elbow_keeps_to_the_graders_range_and_rehearses_as_it_evaluates(tmp_path):
+    run, out = tmp_path / "run", tmp_path / "export"
+    succeeds("competitor", "train", ELBOW, "--out", run, *flags(**TINY, steps=200))
+    succeeds("competitor", "export", run, "--out", out, "--format", "onnx", "--episodes", 1)
+    episodes = ["--episodes", 10, "--seed", 0, "--json"]
+    rehearsed = json.loads(succeeds("competitor", "rehearse", out, *episodes))
+    evaluated = json.loads(succeeds("competitor", "evaluate", run, "--workers", 1, *episodes))
+    assert (rehearsed["clipped"], rehearsed["solved"]) == (0, evaluated["solved"])
+    assert rehearsed["returns"] == pytest.approx(evaluated["returns"], rel=1e-3)
