@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import flatdim
 
 from competitor.errors import AgentError
 from competitor.policy.agent import Agent
@@ -40,9 +41,9 @@ def play(
     observation, _ = env.reset(seed=seed)
     if fast is None:
         check_fit(pipeline, observation, env.action_space)
-    elif (len(observation), env.action_space.shape) != (
+    elif (len(observation), flatdim(env.action_space)) != (
         pipeline.layout.size,
-        (pipeline.scale.size,),
+        pipeline.scale.size,
     ):
         raise misfit(
             f"It takes {pipeline.layout.size} features and gives {pipeline.scale.size} actions, "
@@ -62,7 +63,7 @@ def play(
             if not np.isfinite(frame).all():
                 raise AgentError(f"The simulator's observation is not finite at frame {frames}.")
             action = noise(agent.decide(frame))
-        given = pipeline.scale(action) if pipeline.narrowed or not fast else action
+        given = pipeline.scale(action) if pipeline.narrowed or not (fast and fast.scale) else action
         if fast and fast.scale and pipeline.narrowed:  # whose [-1, 1] is the env's whole range
             low, high = fast.scale.low, fast.scale.high
             given = (2 * given - low - high) / np.where(high > low, high - low, 1)

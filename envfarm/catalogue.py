@@ -16,7 +16,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from envfarm import ids
+from envfarm import ids, views
 from envfarm.errors import EnvfarmError, NeedsArguments, SimulatorFault, UnknownEnv, summary
 from envfarm.simulator import Simulator, takes
 
@@ -34,22 +34,48 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
     """As `make`, with the arguments in full: the registered ones too."""
     create, defaults, time_limit = _find(env_id)
     arguments = {**defaults, **args}
+    screen = arguments.pop(views.SCREEN, False)
+    several = arguments.pop(views.TASKS, None)
+    if screen and arguments.setdefault("render_mode", "rgb_array") != "rgb_array":
+        raise EnvfarmError(
+            "An env that observes its screen cannot open a window too. Film it with --video."
+        )
+    try:
+        each = [{}] if several is None else views.task_args(several)
+        simulators = [_create(env_id, create, arguments | own, time_limit) for own in each]
+        if screen:
+            simulators = [_viewed(views.Screen(one), [one]) for one in simulators]
+        simulator = simulators[0]
+        if several is not None:
+            for one in simulators:
+                one.reset()
+            simulator = _viewed(views.Tasks(simulators), simulators)
+        return simulator, simulator.reset()[0], {**defaults, **args}
+    except EnvfarmError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SimulatorFault(f"{env_id} failed to start: {summary(error)}") from error
+
+
+def _create(
+    env_id: str, create: Callable[..., Any], arguments: dict[str, Any], time_limit: int | None
+) -> Simulator:
     if not takes(create, "max_episode_steps", or_any=False):
         time_limit = arguments.pop("max_episode_steps", time_limit)
     render_mode = arguments.get("render_mode")
     if not takes(create, "render_mode"):  # the old API names the mode at each `render`
         arguments.pop("render_mode", None)
     _check_arguments(env_id, create, arguments)
-    try:
-        simulator = Simulator(create(**arguments), time_limit, render_mode, own_process=True)
-        if render_mode == "human" and simulator.unwrapped is not simulator:
-            # The client keeps the pace, so the env must not sleep as well.
-            simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
-        return simulator, simulator.reset()[0], {**defaults, **args}
-    except EnvfarmError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise SimulatorFault(f"{env_id} failed to start: {summary(error)}") from error
+    simulator = Simulator(create(**arguments), time_limit, render_mode, own_process=True)
+    if render_mode == "human" and simulator.unwrapped is not simulator:
+        # The client keeps the pace, so the env must not sleep as well.
+        simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
+    return simulator
+
+
+def _viewed(view: gymnasium.Env[Any, Any], simulators: list[Simulator]) -> Simulator:
+    limits = [simulator.time_limit or 0 for simulator in simulators]
+    return Simulator(view, max(limits) if all(limits) else None)
 
 
 def _check_arguments(env_id: str, create: Callable[..., Any], arguments: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import psutil
 
-from envfarm import fingerprint, ids, transport
+from envfarm import fingerprint, ids, transport, views
 from envfarm.address import Address
 from envfarm.errors import EnvfarmError
 from envfarm.limits import LEASE_TIMEOUT, allow_many_files
@@ -92,7 +92,8 @@ class Farm:
 
     @staticmethod
     def _check_allowed(args: dict[str, Any], allowed: Collection[str]) -> None:
-        for name in args.keys() - allowed:
+        tasks = views.task_args(args[views.TASKS]) if views.TASKS in args else []
+        for name in set(args).union(*tasks).difference(allowed):
             raise EnvfarmError(
                 f"The farm does not let clients set {name[:80]!r}. Leave it out, or start the "
                 "farm with it among its --allow-args."

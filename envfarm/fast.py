@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from gymnasium.utils import RecordConstructorArgs
 
 from envfarm import spaces
-from envfarm.actions import ActionScale
+from envfarm.actions import ActionChoice, ActionScale
 from envfarm.layout import Layout
 from envfarm.lease import LeasedEnv
 from envfarm.simulator import Simulator
@@ -29,7 +29,7 @@ class FastEnv(gymnasium.Wrapper[np.ndarray, Any, Any, Any], RecordConstructorArg
         if layout is None and isinstance(env, LeasedEnv):
             layout = spaces.layout_of(env.observation_space, env.example_observation)
         self._layout = layout
-        self.scale: ActionScale | None = None
+        self.scale: ActionScale | ActionChoice | None = None
         if isinstance(space := self.env.action_space, Box):
             self.scale = ActionScale(space.low, space.high, space.dtype)
             self.action_space = Box(-1, 1, (self.scale.size,), np.float32)

@@ -156,3 +156,8 @@ def frame_rate(env: Any) -> float:
     """Simulator frames in a second of real time."""
     stated = env.metadata.get("render_fps") or env.metadata.get("video.frames_per_second")
     return float(stated or DEFAULT_FRAME_RATE)
+
+
+def solved(info: Mapping[str, Any]) -> bool | None:
+    """Whether the task is solved at this frame, if the env says: as MyoSuite's or goal envs do."""
+    return next((bool(np.all(info[key])) for key in ("solved", "is_success") if key in info), None)

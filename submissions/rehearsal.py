@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from competitor.errors import SettingsError
 from competitor.policy.agent import Task
@@ -77,8 +77,10 @@ def perform(
     clip: Clip | None,
     step_limit: float | None = None,
 ) -> dict[str, Any]:
-    if not isinstance(space := venue.env.action_space, Box):
-        raise ExportError(f"An export gives continuous actions, but this task takes {space}.")
+    if not isinstance(space := venue.env.action_space, Box | Discrete):
+        raise ExportError(
+            f"An export gives a Box's actions or a Discrete's, but this task takes {space}."
+        )
     patience = step_limit + GRACE_SECONDS if step_limit else ANSWER_SECONDS
     with Player(folder, form, venue.layout, patience) as player:
         graded = _Graded(player, space, clip)
@@ -122,7 +124,7 @@ def summary(report: dict[str, Any]) -> str:
 class _Graded:
     """A player whose actions are clipped as the grader clips them."""
 
-    def __init__(self, player: Player, space: Box, clip: Clip | None) -> None:
+    def __init__(self, player: Player, space: Box | Discrete, clip: Clip | None) -> None:
         self._player, self._space, self._clip = player, space, clip
         self.reset = player.reset
         self.changed = 0

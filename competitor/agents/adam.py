@@ -24,11 +24,17 @@ class Adam:
             "exp_avg_sq": [torch.zeros_like(value) for value in values],
         }
 
-    def minimise(self, loss: Tensor) -> None:
-        """One step down the slope of `loss`. Other modules' parameters are left alone."""
+    def minimise(self, loss: Tensor, clip: float = 0) -> None:
+        """One step down the slope of `loss`, whose norm is first cut to `clip`, if that is not 0.
+
+        Other modules' parameters are left alone.
+        """
         parameters: list[Tensor] = list(self._parameters.values())
         slopes = [slope.contiguous() for slope in torch.autograd.grad(loss, parameters)]
         with torch.no_grad():
+            excess = None
+            if clip:
+                excess = (torch.stack(torch._foreach_norm(slopes)).norm() / clip).clamp_(min=1)
             adam(
                 parameters,
                 slopes,
@@ -37,6 +43,7 @@ class Adam:
                 [],
                 self._moments["step"],
                 fused=True,
+                grad_scale=excess,
                 capturable=loss.is_cuda,
                 amsgrad=False,
                 beta1=BETAS[0],

@@ -158,7 +158,7 @@ typedef struct {
     Vec *slope, *next_slope; /* of the loss, by a layer's output and by its input */
     Vec *turned, *weight_slope;
     float *bias_slope, *gain_slope, *shift_slope;
-    Vec *share, *reward, *discount, *sum, *other_sum; /* one row each */
+    Vec *share, *weight, *miss, *reward, *discount, *sum, *other_sum; /* one row each */
 } Work;
 
 #define ROW(matrix, i) ((matrix) + (i) * w->pitch)
@@ -193,7 +193,7 @@ static int64_t lay_out(Work *w, Vec *memory) {
     w->gain_slope = (float *)TAKE(span(widest));
     w->shift_slope = (float *)TAKE(span(widest));
     w->share = ROWS(1), w->reward = ROWS(1), w->discount = ROWS(1);
-    w->sum = ROWS(1), w->other_sum = ROWS(1);
+    w->weight = ROWS(1), w->miss = ROWS(1), w->sum = ROWS(1), w->other_sum = ROWS(1);
     return used;
 }
 
@@ -393,13 +393,15 @@ static void train_critics(Work *w, int64_t targets, double *report) {
     float each = 1.0f / (critics->count * quantiles);
     Adam adam = next_step(critics);
     Vec mean_q = ZERO, mean_loss = ZERO;
+    FOR(j, w->span) w->miss[j] = ZERO;
     FOR(c, critics->count) {
         Vec *output = forward(w, &w->critic, critics, c, CURRENT);
         FOR(i, quantiles) FOR(j, w->span) {
             Vec q = ROW(output, i)[j], level = all((i + 0.5f) / quantiles);
-            Vec slope = ZERO, loss = ZERO, share = w->share[j] * each;
+            Vec slope = ZERO, loss = ZERO, miss = ZERO, share = w->share[j] * each;
             FOR(k, targets) {
                 Vec error = q - ROW(w->target, k)[j];
+                miss += error;
                 if (quantiles == 1) {
                     slope += 2 * error, loss += error * error;
                 } else { /* the quantile Huber loss */
@@ -407,8 +409,9 @@ static void train_critics(Work *w, int64_t targets, double *report) {
                     slope += pull, loss += pull * (error - 0.5f * clipped);
                 }
             }
-            ROW(w->slope, i)[j] = slope * share / (float)targets;
-            mean_q += q * share, mean_loss += loss * share;
+            ROW(w->slope, i)[j] = slope * share * w->weight[j] / (float)targets;
+            w->miss[j] += miss * (each / targets);
+            mean_q += q * share, mean_loss += loss * share * w->weight[j];
         }
         backward(w, &w->critic, critics, c, &adam);
     }
@@ -443,10 +446,12 @@ static void train_actor(Work *w) {
 }
 
 /* Makes `count` updates after the `done` so far, on arrays shaped as in `Batches`. Leaves the last
- * one's mean Q and critic loss in `report`. Returns 0, having changed nothing, if out of memory. */
+ * one's mean Q and critic loss in `report`, and how far each transition's mean Q lay from its
+ * target in `errors`. Returns 0, having changed nothing, if out of memory. */
 int learn(const Learner *l, int64_t done, int64_t count, const float *observation,
           const float *action, const float *reward, const float *next_observation,
-          const float *discount, const float *noise, double *report) {
+          const float *discount, const float *noise, const float *weight, float *errors,
+          double *report) {
     int64_t batch = l->batch, inputs = l->actor.layers[0].inputs, actions = outputs(&l->actor);
     Work work = {.learner = l, .span = span(batch), .pitch = pitch(batch)}, *w = &work;
     void *memory;
@@ -461,7 +466,9 @@ int learn(const Learner *l, int64_t done, int64_t count, const float *observatio
         int64_t targets = set_targets(w);
 
         LOAD(w->input, observation, inputs), LOAD(w->action, action, actions);
+        LOAD(w->weight, weight, 1);
         train_critics(w, targets, report);
+        FOR(b, batch) errors[u * batch + b] = fabsf(((float *)w->miss)[b]);
         if ((done + u + 1) % l->actor_delay == 0) train_actor(w);
 
         follow(&l->critics, l->tau), follow(&l->actor, l->tau);

@@ -3,24 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
+from competitor.agents.settings import ActorSettings, ReplaySettings
 from competitor.errors import SettingsError
-from competitor.settings import Settings, setting
+from competitor.settings import setting
 
 
 @dataclass(frozen=True)
-class DDPGSettings(Settings):
-    """learner"""
+class DDPGSettings(ActorSettings, ReplaySettings):
+    """DDPG"""
 
     # Networks
-    hidden: int = setting(128, "units in each hidden layer", low=1, high=4096)
-    layers: int = setting(2, "hidden layers", low=1, high=8)
-    layer_norm: bool = setting(True, "LayerNorm in each hidden layer")
     critics: int = setting(2, "critics trained side by side", low=1, high=16)
     quantiles: int = setting(16, "outputs of each critic; 1 is a plain Q value", low=1, high=256)
 
     # Targets
-    discount: float = setting(0.96, "discount for each decision", low=0, high=1)
-    n_step: int = setting(1, "rewards summed before the bootstrap", low=1, high=100)
     dropped_quantiles: int = setting(
         0, "highest of the critics' pooled outputs left out of the target", low=0
     )
@@ -28,14 +24,8 @@ class DDPGSettings(Settings):
         0.1, "noise on the target's action", low=0, high=1, resumable=True
     )
     target_actor: bool = setting(False, "bootstrap with a slow copy of the actor")
-    tau: float = setting(
-        0.05, "share by which targets move at each update", low=1e-6, high=1, resumable=True
-    )
 
     # Optimisation
-    batch_size: int = setting(128, "transitions in an update", low=1, high=65536, resumable=True)
-    actor_lr: float = setting(1e-3, "the actor's learning rate", low=0, resumable=True)
-    critic_lr: float = setting(1e-3, "the critics' learning rate", low=0, resumable=True)
     actor_delay: int = setting(2, "critic updates for each actor update", low=1)
     saturation_penalty: float = setting(
         0.02, "penalty on the actor's squared output before the tanh", low=0, resumable=True

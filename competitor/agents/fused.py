@@ -56,7 +56,7 @@ def _library() -> ctypes.CDLL | None:
         library = ctypes.CDLL(spec.origin)
     except OSError:
         return None
-    library.learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 7]
+    library.learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 9]
     return library if library.usable(c_int64(ctypes.sizeof(_Learner))) else None
 
 
@@ -85,19 +85,21 @@ class Kernel:
             LAYER_NORM_EPSILON,
         )
 
-    def learn(self, done: int, arrays: Sequence[np.ndarray]) -> tuple[float, float]:
-        """Make one update for each batch, without the GIL. Returns the last mean Q and critic loss.
+    def learn(self, done: int, arrays: Sequence[np.ndarray]) -> tuple[float, float, np.ndarray]:
+        """Make one update for each batch, without the GIL.
 
-        `arrays` are the fields of a `Batches` and then the target noise, with their shapes checked.
+        `arrays` are the fields of a `Batches` with their shapes checked, the target noise and the
+        importance weights. Returns the last mean Q and critic loss, and each transition's error.
         """
         library = _library()
         assert library is not None
         arrays = [np.require(array, np.float32, ["C", "A"]) for array in arrays]
         count, self._learner.batch, _ = arrays[0].shape
         report = (c_double * 2)()
+        arrays = [*arrays, errors := np.empty_like(arrays[-1])]
         if not library.learn(self._learner, done, count, *(a.ctypes.data for a in arrays), report):
             raise MemoryError("There is not enough memory for an update.")
-        return report[0], report[1]
+        return report[0], report[1], errors
 
 
 def _describe(role: str, depth: int, tensors: dict[str, Tensor], rate: float) -> _Stack:

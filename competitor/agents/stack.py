@@ -45,3 +45,15 @@ class Stack(nn.Module):
     def weights(self) -> Weights:
         """A copy that later updates leave alone."""
         return {name: p.detach().cpu().numpy().copy() for name, p in self.named_parameters()}
+
+    @torch.no_grad()
+    def adopt(self, weights: Weights) -> None:
+        """A single network, or a single output, is repeated for all."""
+        for name, array in weights.items():
+            getattr(self, name).copy_(torch.tensor(array))
+
+    @torch.no_grad()
+    def rescale(self, factor: float, shift: float) -> None:
+        """Of the outputs."""
+        getattr(self, f"weight{self.depth - 1}").mul_(factor)
+        getattr(self, f"bias{self.depth - 1}").mul_(factor).add_(shift)

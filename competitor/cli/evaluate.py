@@ -34,6 +34,8 @@ def run(arguments: Namespace) -> None:
         f"from {min(lengths)} to {max(lengths)}"
     )
     print(f"  falls   {score['falls']}")
+    for task, mean in score.get("tasks", {}).items():
+        print(f"  task {task:<2} {mean:.1f}")
     if "solved" in score:
         print(f"  solved  {score['solved']:.0%} at their end")
     if score["faults"]:

@@ -3,6 +3,7 @@
 import dataclasses
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
+from competitor.agents.algorithms import ALGORITHMS
 from competitor.cli.options import add_farm, add_settings, keywords
 from competitor.training.settings import GROUPS
 from envfarm.commandline import add_env_args
@@ -20,8 +21,10 @@ def add_options(parser: ArgumentParser) -> None:
     add_env_args(parser)
     add_farm(parser)
     for group in GROUPS:
-        section = parser.add_argument_group(f"{group.__doc__} settings")
-        add_settings(section, dataclasses.fields(group))
+        own = [field for field in dataclasses.fields(group) if field.name in group.__annotations__]
+        users = [name for name, one in ALGORITHMS.items() if issubclass(one.settings, group)]
+        scope = f", for {', '.join(users)}" if 0 < len(users) < len(ALGORITHMS) else ""
+        add_settings(parser.add_argument_group(f"{group.__doc__} settings{scope}"), own)
 
 
 def run(arguments: Namespace) -> None:

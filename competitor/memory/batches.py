@@ -16,10 +16,22 @@ class Draw(NamedTuple):
 
 
 class Batches(NamedTuple):
-    """U batches of B transitions, one for each update: float32 arrays, or tensors on a GPU."""
+    """U batches of B transitions, one for each update: float32 arrays, or tensors on a GPU.
+
+    Pictures stay bytes.
+    """
 
     observation: Any  # [U, B, window * features]
     action: Any  # [U, B, actions], in [-1, 1]
     reward: Any  # [U, B], the discounted sum over the k <= n steps taken
     next_observation: Any  # [U, B, window * features], k steps on
     discount: Any  # [U, B], discount ** k, or 0 where the episode terminated
+
+
+class Extras(NamedTuple):
+    """What only some ways of learning need, beside their `Batches`."""
+
+    weight: Any = None  # [U, B], importance weights
+    # [U, B * (n - 1)]: the steps after each transition's first. The discount is that of the step's
+    # own reward, or 0 where the return is shorter.
+    between: Batches | None = None

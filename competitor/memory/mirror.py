@@ -22,7 +22,7 @@ class Mirror:
         empty = ring.rows(0, 0)
         try:
             self._columns = {
-                name: torch.zeros(ring.capacity, empty[name].shape[1], device=device)
+                name: self._send(empty[name]).new_zeros(ring.capacity, empty[name].shape[1])
                 for name in ("frame", "action")
             }
         except torch.cuda.OutOfMemoryError:
@@ -31,14 +31,17 @@ class Mirror:
                 "Lower --memory-size, or use --device cpu."
             ) from None
 
-    def gather(self, draw: Draw, normaliser: Normaliser) -> Batches:
+    def gather(self, draw: Draw, normaliser: Normaliser | None) -> Batches:
         """`Ring.gather`, on the device."""
         self._catch_up()
-        mean, scale = map(self._send, normaliser)
+        statistics = [self._send(part) for part in normaliser or ()]
 
         def windows(places: np.ndarray) -> Tensor:
             frames = self._columns["frame"][self._send(places)]
-            return ((frames - mean) * scale).clamp_(-CLIP, CLIP).flatten(2)
+            if statistics:
+                mean, scale = statistics
+                frames = ((frames - mean) * scale).clamp_(-CLIP, CLIP)
+            return frames.flatten(2)
 
         return Batches(
             windows(draw.window),

@@ -16,8 +16,14 @@ _MOST_DRAWS = 1000
 Rows = dict[str, np.ndarray]  # a run of rows, column by column
 
 
-def bytes_per_row(features: int, actions: int) -> int:
-    return 4 * (features + actions + 1) + 1 + 2 * 8
+Relabels = tuple[int, int] | None  # for hindsight: how many each step has, and their width
+
+
+def bytes_per_row(
+    features: int, actions: int, dtype: type = np.float32, relabels: Relabels = None
+) -> int:
+    floats = actions + 1 + (relabels[0] * relabels[1] if relabels else 0)
+    return features * np.dtype(dtype).itemsize + 4 * floats + 1 + 2 * 8
 
 
 class Ring:
@@ -28,22 +34,31 @@ class Ring:
     never changes once written, so a checkpoint stores only the new ones.
     """
 
-    def __init__(self, capacity: int, features: int, actions: int) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        features: int,
+        actions: int,
+        dtype: type = np.float32,
+        relabels: Relabels = None,
+    ) -> None:
         self.capacity = capacity
         self.written = 0
         self.transitions = 0
         self._floor = 0  # no earlier row is held
         try:
-            self._columns = {
-                "frame": np.zeros((capacity, features), np.float32),
+            self._columns: Rows = {
+                "frame": np.zeros((capacity, features), dtype),
                 "action": np.zeros((capacity, actions), np.float32),
                 "reward": np.zeros(capacity, np.float32),
                 "terminal": np.zeros(capacity, bool),
                 "previous": np.zeros(capacity, np.int64),
             }
+            if relabels:
+                self._columns["relabels"] = np.zeros((capacity, *relabels), np.float32)
             self._next = np.zeros(capacity, np.int64)  # derived; 0 where no row follows
         except (MemoryError, ValueError):
-            raise too_large(capacity, bytes_per_row(features, actions)) from None
+            raise too_large(capacity, bytes_per_row(features, actions, dtype, relabels)) from None
 
     @property
     def row_bytes(self) -> int:
@@ -64,7 +79,13 @@ class Ring:
         return self.written - 1
 
     def extend(
-        self, tail: int, actions: np.ndarray, rewards: np.ndarray, frames: np.ndarray, fell: bool
+        self,
+        tail: int,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        frames: np.ndarray,
+        fell: bool,
+        relabels: np.ndarray | None = None,
     ) -> int:
         """Continue the episode that has reached row `tail`. Returns its new tail.
 
@@ -75,6 +96,8 @@ class Ring:
         terminal = np.zeros(len(frames), bool)
         terminal[-1] = fell
         steps = {"frame": frames, "action": actions, "reward": rewards}
+        if relabels is not None:
+            steps["relabels"] = relabels
         self._append(steps | {"terminal": terminal, "previous": previous})
         return self.written - 1
 
@@ -127,25 +150,91 @@ class Ring:
         rng: np.random.Generator,
         recency: float = 0,
     ) -> Draw:
+        return self.follow(self.pick(shape, window, rng, recency), window, n_step, discount)
+
+    def pick(
+        self, shape: tuple[int, int], window: int, rng: np.random.Generator, recency: float = 0
+    ) -> np.ndarray:
         """A row's chance goes with its place, from oldest to newest, to the power `recency`."""
-        column = self._columns
-        first = self._usable_rows(shape[0] * shape[1], window, recency, rng)
+        count, found = shape[0] * shape[1], np.empty(0, np.int64)
+        for _ in range(_MOST_DRAWS):
+            places = rng.random(count + count // 4 + 8) ** (1 / (1 + recency))
+            rows = self.oldest + (places * (self.written - self.oldest)).astype(np.int64)
+            np.minimum(rows, self.written - 1, out=rows)  # the power may round up to one
+            found = np.concatenate([found, rows[self.usable(rows, window)]])
+            if len(found) >= count:
+                return found[:count].reshape(shape)
+        raise SettingsError("The memory holds too few whole windows. Raise --memory-size.")
+
+    def usable(self, rows: np.ndarray, window: int) -> np.ndarray:
+        """Whether a step follows each, and its window has not been overwritten."""
+        followed = self._next[rows % self.capacity] > 0
+        return followed & (self._windows(rows, window)[..., 0] >= self.oldest)
+
+    def previous(self, rows: np.ndarray) -> np.ndarray:
+        return self._columns["previous"][rows % self.capacity]
+
+    def relabels(self, places: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        return self._columns["relabels"][places, slots]
+
+    def follow(self, first: np.ndarray, window: int, n_step: int, discount: float) -> Draw:
+        """The transitions that begin at the [U, B] rows `first`."""
         last = first
-        reward = np.zeros(len(first), np.float32)
-        weight = np.ones(len(first), np.float32)
+        reward, weight = np.zeros(first.shape, np.float32), np.ones(first.shape, np.float32)
         for _ in range(n_step):  # fewer steps where the episode, or what we have of it, ends
             following = self._next[last % self.capacity]
             goes_on = following > 0
             last = np.where(goes_on, following, last)
-            reward += np.where(goes_on, weight * column["reward"][last % self.capacity], 0)
+            reward += np.where(goes_on, weight * self._columns["reward"][last % self.capacity], 0)
             weight[goes_on] *= discount
-        weight[column["terminal"][last % self.capacity]] = 0
+        return self._draw(first, last, reward, weight, window)
+
+    def between(self, first: np.ndarray, window: int, n_step: int, discount: float) -> Draw:
+        """The further steps of those transitions, as `Extras` describes them."""
+        rows, weights, row, weight = [], [], first, np.ones(first.shape, np.float32)
+        for _ in range(n_step - 1):
+            following = self._next[row % self.capacity]
+            goes_on = self._next[following % self.capacity] > 0
+            row, weight = np.where(goes_on, following, row), weight * goes_on * discount
+            rows.append(row)
+            weights.append(weight)
+        steps, discounts = (np.stack(each, -1).reshape(len(first), -1) for each in (rows, weights))
+        return self._draw(steps, steps, np.zeros_like(discounts), discounts, window)
+
+    def episodes(
+        self, tails: list[int], count: int, window: int, discount: float, rng: np.random.Generator
+    ) -> Draw:
+        """The steps of the episodes that end at `tails`, shuffled into `count` batches.
+
+        Each step's transition reaches to its episode's end.
+        """
+        steps, previous, rewards = [], self._columns["previous"], self._columns["reward"]
+        for tail in tails:
+            row, total, weight = tail, 0.0, 1.0
+            while row >= self.oldest and (before := int(previous[row % self.capacity])) >= 0:
+                total = float(rewards[row % self.capacity]) + discount * total
+                row, weight = before, weight * discount
+                steps.append((row, tail, total, weight))
+        table = np.array(steps).reshape(-1, 4)
+        table = rng.permutation(table[self.usable(table[:, 0].astype(np.int64), window)])
+        size = len(table) // count
+        columns = table[: count * size].T.reshape(4, count, size)
+        first, last = columns[:2].astype(np.int64)
+        returns, weights = columns[2:].astype(np.float32)
+        return self._draw(first, last, returns, weights, window)
+
+    def _draw(
+        self,
+        first: np.ndarray,
+        last: np.ndarray,
+        reward: np.ndarray,
+        weight: np.ndarray,
+        window: int,
+    ) -> Draw:
+        weight[self._columns["terminal"][last % self.capacity]] = 0
+        before, after = (self._windows(rows, window) % self.capacity for rows in (first, last))
         return Draw(
-            self._windows(first, window).reshape(*shape, -1) % self.capacity,
-            self._next[first % self.capacity].reshape(shape) % self.capacity,
-            reward.reshape(shape),
-            self._windows(last, window).reshape(*shape, -1) % self.capacity,
-            weight.reshape(shape),
+            before, self._next[first % self.capacity] % self.capacity, reward, after, weight
         )
 
     def gather(self, draw: Draw, normaliser: Normaliser | None = None) -> Batches:
@@ -153,34 +242,19 @@ class Ring:
 
         def windows(places: np.ndarray) -> np.ndarray:
             frames = self._columns["frame"].take(places, axis=0)
-            return (normaliser(frames) if normaliser else frames).reshape(*places.shape[:2], -1)
+            shape = *frames.shape[:2], frames.shape[2] * frames.shape[3]
+            return (normaliser(frames) if normaliser else frames).reshape(shape)
 
         action = self._columns["action"].take(draw.action, axis=0)
         return Batches(
             windows(draw.window), action, draw.reward, windows(draw.next_window), draw.discount
         )
 
-    def _usable_rows(
-        self, count: int, window: int, recency: float, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Rows that a step follows, and whose window has not been overwritten."""
-        found = np.empty(0, np.int64)
-        for _ in range(_MOST_DRAWS):
-            places = rng.random(count + count // 4 + 8) ** (1 / (1 + recency))
-            rows = self.oldest + (places * (self.written - self.oldest)).astype(np.int64)
-            np.minimum(rows, self.written - 1, out=rows)  # the power may round up to one
-            usable = self._next[rows % self.capacity] > 0
-            usable &= self._windows(rows, window)[:, 0] >= self.oldest
-            found = np.concatenate([found, rows[usable]])
-            if len(found) >= count:
-                return found[:count]
-        raise SettingsError("The memory holds too few whole windows. Raise --memory-size.")
-
     def _windows(self, rows: np.ndarray, length: int) -> np.ndarray:
-        """[rows, length], oldest first. Each stops at its episode's start, or at a lost row."""
+        """[..., length], oldest first. Each stops at its episode's start, or at a lost row."""
         windows = [rows]
         for _ in range(length - 1):
-            previous = self._columns["previous"][rows % self.capacity]
+            previous = self.previous(rows)
             rows = np.where((previous == START) | (rows < self.oldest), rows, previous)
             windows.append(rows)
-        return np.stack(windows[::-1], axis=1)
+        return np.stack(windows[::-1], axis=-1)

@@ -61,6 +61,8 @@ def distill(
         pick = "ensemble"
     choice = choose(source, pick, env, env_args)
     teacher = choice.agent
+    if teacher.pipeline.pixels:
+        raise AgentError("A student has no encoder, so it cannot learn from pictures. Use --pick.")
     say(f"Took {choice.label}.")
     places = farm, key_file, workers, allow_mismatch
     with open_arena(choice, teacher.pipeline, max(episodes, 8), *places) as arena:
@@ -108,5 +110,6 @@ def _teach(
 
 
 def _weights(policy: Ensemble) -> int:
-    used = [m.actor for m in policy.members] + [m.critic for m in policy.members if policy.critics]
+    used = [weights for m in policy.members for weights in (m.actor, m.shared)]
+    used += [m.critic for m in policy.members if policy.critics]
     return sum(array.size for weights in used for array in weights.values())

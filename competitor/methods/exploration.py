@@ -1,21 +1,33 @@
-"""Parameter noise (arXiv 1706.01905): one nudge to the actor's weights, held for an episode."""
+"""The ways to explore, beyond noise on actions."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from competitor.policy.ace import Ensemble
+from competitor.policy.ace import Ensemble, Member
 from competitor.policy.network import Network, Weights
 
 ACTIONS, PARAMETERS, NONE = "actions", "parameters", "none"  # where an episode's noise is
-RANDOM = "random"  # it began in the warm-up; if it outlasts that, its noise is on actions
+EPSILON, SAMPLED = "epsilon", "sampled"  # for members that score choices
+RANDOM = "random"  # it began in the warm-up; if it outlasts that, it explores as its policy does
 
 _PROBES = 32
 
 
-class ParameterNoise:
-    """Sized when it first meets an actor, so that actions move by about `level`.
+def choose(
+    member: Member, window: np.ndarray, epsilon: float, rng: np.random.Generator
+) -> np.ndarray:
+    """A draw from the softmax at the member's temperature, or at random with chance `epsilon`."""
+    scores = member.scores(window)
+    noise = rng.gumbel(size=len(scores))
+    drawn = noise if rng.random() < epsilon else scores + member.choice["temperature"] * noise
+    return np.where(np.arange(len(scores)) == drawn.argmax(), 1, -1).astype(np.float32)
 
+
+class ParameterNoise:
+    """One nudge to the actor's weights, held for an episode (arXiv 1706.01905).
+
+    It is sized when it first meets an actor, so that actions move by about `level`.
     The observations for that are drawn as normalised ones lie, so no history is needed.
     """
 

@@ -7,51 +7,79 @@ from typing import Any
 
 import numpy as np
 
-from competitor.policy.network import Networks, Weights
+from competitor.policy.encoder import encode
+from competitor.policy.network import Network, Networks, Weights
 from competitor.policy.normaliser import Normaliser
 
 # mean: the critics' scores as they are. normalised: each critic's are first brought to the same
 # spread, so that none outvotes the rest. blend: normalised, with blends as further candidates.
 VOTES = ("mean", "normalised", "blend")
 LEAST_SPREAD = 1e-12  # for a critic that scores every proposal alike
+_PARTS = ("actor", "critic", "encoder", "choice", "shared")
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """An actor and its critic, with their own statistics: they act as they did when copied."""
+    """An actor and its critic, with their own statistics: they act as they did when copied.
+
+    A member with a `choice` proposes nothing: its actor scores each discrete action. If it also has
+    a `shared` policy, its actor is a stack with one network for each task, and the last features of
+    a frame say which task it is.
+    """
 
     normaliser: Normaliser
     actor: Weights
     critic: Weights = field(default_factory=dict)  # in the env's reward units; without, no vote
     step: int = 0
+    encoder: Weights = field(default_factory=dict)  # of pictures, for the actor and the critic
+    choice: Weights = field(default_factory=dict)  # the `temperature`, and the `pull` of `shared`
+    shared: Weights = field(default_factory=dict)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        parts = {
-            "normaliser": self.normaliser._asdict(),
-            "actor": self.actor,
-            "critic": self.critic,
-        }
+        parts = {"normaliser": self.normaliser._asdict()} | {p: getattr(self, p) for p in _PARTS}
         return {f"{part}.{k}": v for part, arrays in parts.items() for k, v in arrays.items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], step: int) -> "Member":
-        return cls(
-            Normaliser(**under("normaliser", arrays)),
-            under("actor", arrays),
-            under("critic", arrays),
-            step,
-        )
+        parts = {part: under(part, arrays) for part in _PARTS}
+        return cls(Normaliser(**under("normaliser", arrays)), step=step, **parts)
+
+    def see(self, window: np.ndarray) -> np.ndarray:
+        """What its networks take."""
+        frames = self.normaliser(window)
+        return encode(self.encoder, frames) if self.encoder else frames.ravel()
+
+    def scores(self, window: np.ndarray) -> np.ndarray:
+        """Of each choice."""
+        seen = self.see(window)[None, None]
+        own = self._scorer(seen)[:, 0]
+        if not self.shared:
+            return own[0]
+        task = window[-1, -len(own) :].argmax()
+        return own[task] + self.choice["pull"] * self._shared(seen)[0, 0]
+
+    @cached_property
+    def _scorer(self) -> Network:
+        return Network(self.actor)
+
+    @cached_property
+    def _shared(self) -> Network:
+        return Network(self.shared)
 
 
 class Ensemble:
-    """Every actor proposes, every critic scores every proposal, and the best mean score acts."""
+    """Every actor proposes, every critic scores every proposal, and the best mean score acts.
+
+    Among members with a `choice`, every discrete action is a proposal, and every member scores it.
+    """
 
     def __init__(self, members: Sequence[Member], vote: str = "mean") -> None:
         if vote not in VOTES:
             raise ValueError(f"this release has no vote {vote!r}; upgrade competitor")
         self.members = tuple(members)
         self.vote = vote
-        self._voters = np.flatnonzero([bool(member.critic) for member in self.members])
+        self.chooses = any(member.choice for member in self.members)
+        self._voters = np.flatnonzero([bool(m.critic or m.choice) for m in self.members])
 
     @property
     def actors(self) -> int:
@@ -69,7 +97,13 @@ class Ensemble:
 
     def ballot(self, window: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The [proposals, actions], and their [critics, proposals] scores if there is a vote."""
-        seen = self._normaliser(window).reshape(self.actors, 1, -1)  # as each member sees it
+        if self.chooses:
+            scores = np.array([member.scores(window) for member in self.members])
+            return 2 * np.eye(scores.shape[1], dtype=np.float32) - 1, scores
+        if self.members[0].encoder:
+            seen = np.array([member.see(window) for member in self.members])[:, None]
+        else:
+            seen = self._normaliser(window).reshape(self.actors, 1, -1)  # as each member sees it
         proposals = np.tanh(self._actors(seen))[:, 0]
         if self.actors == 1:
             return proposals, None

@@ -24,7 +24,9 @@ class Network:
         self._layers = []
         gain = shift = None
         for i in range(depth(weights)):
-            weight, bias = (weights[f"{name}{i}"].astype(float) for name in ("weight", "bias"))
+            weight, bias = weights[f"weight{i}"], weights[f"bias{i}"]
+            if "gain0" in weights:
+                weight, bias = weight.astype(float), bias.astype(float)
             if gain is not None:  # of the layer before
                 weight, bias = gain.swapaxes(1, 2) * weight, bias + shift @ weight
             gain, shift = weights.get(f"gain{i}"), weights.get(f"shift{i}")
@@ -34,7 +36,7 @@ class Network:
                 weight, bias = (sign * (a - a.mean(-1, keepdims=True)) for a in (weight, bias))
                 gain = np.maximum(np.abs(gain), 1e-12) * bias.shape[-1] ** 0.5
                 floor = -shift / gain
-            weight, bias, floor = (array.astype(np.float32) for array in (weight, bias, floor))
+            weight, bias, floor = (np.asarray(a, np.float32) for a in (weight, bias, floor))
             self._layers.append((weight, bias, floor, gain is not None))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:

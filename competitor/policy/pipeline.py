@@ -1,5 +1,6 @@
 """The stages between a simulator and a policy: the same in training, validation and playback."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from competitor.policy.ace import Ensemble
 from competitor.policy.features import Features
+from competitor.policy.pixels import Pixels
 from competitor.policy.window import Window
-from envfarm.actions import ActionScale
+from envfarm.actions import ActionChoice, ActionScale
 from envfarm.layout import Layout, LayoutError
 
 MAX_WINDOW = 64
 MAX_SKIP = 1000
+_ORDER = "skip:1 flatten:1 ((features|pixels):1 )?window:1 (scale|choose):1"
 
 
 @dataclass(frozen=True)
@@ -20,58 +23,73 @@ class Pipeline:
     skip: int  # simulator frames for each decision
     layout: Layout
     window: int  # decisions' observations that the policy sees
-    scale: ActionScale
+    scale: ActionScale | ActionChoice
     features: Features | None = None  # None shows the flat observation as it is
     narrowed: bool = False  # `scale` covers only a part of the env's range
+    pixels: Pixels | None = None  # in place of `features`, for an observation that is a picture
 
     @property
     def size(self) -> int:
         """Features in each of the window's observations."""
+        if self.pixels:
+            return self.pixels.size
         return len(self.features.names) if self.features else self.layout.size
 
     @property
+    def dtype(self) -> type:
+        """Of those features."""
+        return np.uint8 if self.pixels else np.float32
+
+    @property
     def names(self) -> list[str]:
-        return self.features.names if self.features else self.layout.names
+        """Of the features. A picture's have none."""
+        return self.features.names if self.features else [] if self.pixels else self.layout.names
 
     def sight(self) -> "Sight":
-        return Sight(self.window, self.features)
+        return Sight(self.window, self.features or self.pixels)
 
     def to_data(self) -> list[dict[str, Any]]:
-        features = [
-            {"stage": "features", "version": 1, **f.to_data()} for f in [self.features] if f
-        ]
-        narrowed = {"narrowed": True} if self.narrowed else {}
-        return [
-            {"stage": "skip", "version": 1, "frames": self.skip},
-            {"stage": "flatten", "version": 1, "leaves": self.layout.to_data()},
-            *features,
-            {"stage": "window", "version": 1, "length": self.window},
-            {"stage": "scale", "version": 1, "bounds": self.scale.to_data(), **narrowed},
-        ]
+        stages: dict[str, dict[str, Any] | None] = {
+            "skip": {"frames": self.skip},
+            "flatten": {"leaves": self.layout.to_data()},
+            "features": self.features.to_data() if self.features else None,
+            "pixels": self.pixels.to_data() if self.pixels else None,
+            "window": {"length": self.window},
+        }
+        if isinstance(self.scale, ActionChoice):
+            stages["choose"] = self.scale.to_data()
+        else:
+            narrowed = {"narrowed": True} if self.narrowed else {}
+            stages["scale"] = {"bounds": self.scale.to_data(), **narrowed}
+        return [{"stage": name, "version": 1, **data} for name, data in stages.items() if data]
 
     @classmethod
     def from_data(cls, stages: list[dict[str, Any]]) -> "Pipeline":
-        found = [(stage["stage"], stage["version"]) for stage in stages]
-        optional = [("features", 1)] * (len(found) > 4)
-        if found != [("skip", 1), ("flatten", 1), *optional, ("window", 1), ("scale", 1)]:
+        found = " ".join(f"{stage['stage']}:{stage['version']}" for stage in stages)
+        if not re.fullmatch(_ORDER, found):
             raise ValueError(f"this release cannot run the stages {found}; upgrade competitor")
-        skip, flatten, *chosen, window, scale = stages
-        if not (1 <= skip["frames"] <= MAX_SKIP and 1 <= window["length"] <= MAX_WINDOW):
+        data = {
+            stage["stage"]: {k: v for k, v in stage.items() if k not in ("stage", "version")}
+            for stage in stages
+        }
+        skip, window = data["skip"]["frames"], data["window"]["length"]
+        if not (1 <= skip <= MAX_SKIP and 1 <= window <= MAX_WINDOW):
             raise ValueError("the frame skip or the window is out of range")
-        layout = Layout.from_data(flatten["leaves"])
-        features = None
-        for stage in chosen:
-            features = Features(
-                layout.size, *(stage[k] for k in ("names", "take", "relative", "changes"))
+        layout = Layout.from_data(data["flatten"]["leaves"])
+        features = Features(layout.size, **data["features"]) if "features" in data else None
+        pixels = Pixels(**data["pixels"]) if "pixels" in data else None
+        if "choose" in data:
+            return cls(
+                skip, layout, window, ActionChoice(**data["choose"]), features, False, pixels
             )
-        bounds, narrowed = ActionScale(**scale["bounds"]), bool(scale.get("narrowed"))
-        return cls(skip["frames"], layout, window["length"], bounds, features, narrowed)
+        scale, narrowed = ActionScale(**data["scale"]["bounds"]), "narrowed" in data["scale"]
+        return cls(skip, layout, window, scale, features, narrowed, pixels)
 
 
 class Sight(Window):
     """A window that is pushed flat observations, and holds their features."""
 
-    def __init__(self, length: int, features: Features | None) -> None:
+    def __init__(self, length: int, features: Features | Pixels | None) -> None:
         super().__init__(length)
         self._features = features
         self._before: np.ndarray | None = None

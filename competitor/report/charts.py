@@ -72,6 +72,19 @@ def episodes(figure: Figure, groups: list[Group]) -> None:
     _legend(figure, groups)
 
 
+def tasks(figure: Figure, groups: list[Group]) -> None:
+    known = sorted({task for group in groups for one in group.histories for task in one.tasks})
+    across = min(len(known), 4)
+    down = -(-len(known) // across)
+    figure.set_figheight(0.6 + 2.4 * down)
+    grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    for axes, task in zip(grid, known, strict=False):
+        _plot(axes, groups, EPISODES, "steps", {"real_return": ""}, f"Task {task}", task)
+    for axes in grid[len(known) :]:
+        axes.set_visible(False)
+    _legend(figure, groups)
+
+
 def time_spent(figure: Figure, groups: list[Group]) -> None:
     histories = [history for group in groups for history in group.histories]
     figure.set_figheight(1.3 + 0.35 * len(histories))
@@ -102,7 +115,13 @@ def time_spent(figure: Figure, groups: list[Group]) -> None:
 
 
 def _plot(
-    axes: Axes, groups: list[Group], table: str, x: str, columns: dict[str, str], title: str
+    axes: Axes,
+    groups: list[Group],
+    table: str,
+    x: str,
+    columns: dict[str, str],
+    title: str,
+    task: int | None = None,
 ) -> None:
     """The first column is drawn solid, and a second dashed."""
     longest = max(history.status[x] for group in groups for history in group.histories)
@@ -111,7 +130,7 @@ def _plot(
     styles: dict = dict(zip(columns, ("-", "--"), strict=False))
     for colour, group in enumerate(groups):
         for column, style in styles.items():
-            curves = [history.curve(table, x, column) for history in group.histories]
+            curves = [history.curve(table, x, column, task) for history in group.histories]
             if curves := [_smoothed(c) if table == EPISODES else c for c in curves if c.size]:
                 grid, low, mean, high = band(curves)
                 dot = "o" if len(grid) == 1 else None

@@ -41,9 +41,14 @@ class History:
         if not run.launches or run.launches[0].get("step"):
             self._add_from_curves(run.launches[0]["step"] if run.launches else self.status["steps"])
 
-    def curve(self, table: str, x: str, y: str) -> np.ndarray:
+    @property
+    def tasks(self) -> set[int]:
+        return {row["task"] for row in self._rows[tables.EPISODES] if row.get("task") is not None}
+
+    def curve(self, table: str, x: str, y: str, task: int | None = None) -> np.ndarray:
         """[2, points], in order."""
-        pairs = [(row[x], row[y]) for row in self._rows[table] if row.get(y) is not None]
+        rows = (row for row in self._rows[table] if task is None or row.get("task") == task)
+        pairs = [(row[x], row[y]) for row in rows if row.get(y) is not None]
         points = np.array(sorted(pairs, key=lambda pair: pair[0]), float).reshape(-1, 2)
         return points[np.isfinite(points).all(1)].T
 

@@ -47,7 +47,12 @@ def page(groups: list[Group], film: Film | None) -> str:
                 "Where Q is well above the return, the critic expects too much."
             ),
         ],
-        "Episodes": [chart(charts.episodes, "Episode lengths against steps")],
+        "Episodes": [chart(charts.episodes, "Episode lengths against steps")]
+        + (
+            [chart(charts.tasks, "Training return on each task")]
+            if any(h.tasks for h in histories)
+            else []
+        ),
         "Where the time went": [
             chart(charts.time_spent, "Shares of the trainer's time and of the simulators'"),
             *(_text(f"{history.name}: {history.status['advice']}") for history in histories),

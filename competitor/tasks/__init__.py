@@ -2,9 +2,18 @@
 
 import gymnasium
 
+from competitor.tasks import atari
+
 # Named as text, so that nothing of OpenSim is imported until an env is built.
 gymnasium.register("OsimRun-v0", "competitor.tasks.osim.run:Run", max_episode_steps=1000)
 gymnasium.register(
     "OsimProsthetics-v0", "competitor.tasks.osim.prosthetics:Prosthetics", max_episode_steps=1000
 )
 gymnasium.register("OsimArm-v0", "competitor.tasks.osim.arm:Arm", max_episode_steps=200)
+gymnasium.register("Grid-v0", "competitor.tasks.grid:Grid", max_episode_steps=100)
+gymnasium.register("BitFlip-v0", "competitor.tasks.bits:BitFlip", max_episode_steps=100)
+for env_id, rom in atari.games().items():
+    limit = atari.MOST_FRAMES // atari.SKIP
+    gymnasium.register(
+        env_id, "competitor.tasks.atari:make", max_episode_steps=limit, kwargs={"game": rom}
+    )

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 import gymnasium
 
 from competitor.errors import CompetitorError
+from competitor.tasks import atari
 from competitor.tasks.osim import install, run
 from envfarm.errors import EnvfarmError, summary
 
@@ -57,7 +58,7 @@ FAMILIES = (
         "OpenSim",
         install.PACKAGES,
         "opensim",
-        "competitor.tasks",
+        "competitor.tasks.osim",
         {
             "OsimRun-v0": "Learning to Run, 2017: run over obstacles, with 18 muscles",
             "OsimProsthetics-v0": "AI for Prosthetics, 2018: match a velocity, with 19 muscles",
@@ -83,5 +84,26 @@ FAMILIES = (
             "AntBulletEnv-v0": "Walk on four legs",
             "HumanoidBulletEnv-v0": "Walk on two legs",
         },
+    ),
+    Family(
+        "Atari",
+        atari.PACKAGES,
+        "ale_py",
+        "competitor.tasks.atari",
+        {"Atari/Pong-v0": "Play Pong from 84 by 84 pixels; the other games are named alike"},
+    ),
+    Family(
+        "Grid worlds",
+        "competitor",
+        "competitor",
+        "competitor.tasks.grid",
+        {"Grid-v0": "Find a goal in a maze; a family of tasks for --algo distral"},
+    ),
+    Family(
+        "Bit flipping",
+        "competitor",
+        "competitor",
+        "competitor.tasks.bits",
+        {"BitFlip-v0": "Match 15 bits; a goal env for --hindsight"},
     ),
 )

@@ -14,6 +14,23 @@ _PRESETS: dict[str, dict[str, Any]] = {
     "myoChallengeChaseTagFBVs-v0": {"stateless": True},
     # The elbow's grader also clips actions to [0, 1], though the env declares [-1, 1].
     "myoElbowPose1D6MRandom-v0": {"stateless": True, "action_range": (0, 1)},
+    # The network of Mnih et al., with the RL Zoo's rates.
+    r"Atari/\w+-v0": {
+        "window_length": 4,
+        "hidden": 512,
+        "layers": 1,
+        "batch_size": 32,
+        "critic_lr": 1e-4,
+        "updates_per_step": 0.25,
+        "target_interval": 250,
+        "warmup": 10_000,
+        "recency": 0,
+        "epsilon_steps": 100_000,
+        "epsilon_end": 0.01,
+        "centre_rewards": False,
+        "ace": 0,
+        "validate_episodes": 2,
+    },
 }
 
 

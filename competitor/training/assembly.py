@@ -72,6 +72,11 @@ def ensemble(
     first = choose(next(filter(os.path.isdir, sources), sources[0]), None, env, env_args)
     pipeline = first.agent.pipeline
     candidates = _distinct(c for source in sources for c in _offers(source, pick, ace, pipeline))
+    if len({bool(member.choice) for _, member in candidates}) > 1:
+        raise AgentError(
+            "Actors that propose actions cannot vote with networks that score each choice. "
+            "Join runs of ddpg only with each other."
+        )
     with open_arena(first, pipeline, episodes, farm, key_file, workers, allow_mismatch) as arena:
         policy, score = select(arena, candidates, ace, vote, episodes, say)
     agent = Agent(pipeline, policy, first.task, score)
@@ -109,6 +114,8 @@ def select(
         say(f"Left out {collapsed} that scored far below the best.")
     members = members[:most]
     while len(members) > 1:
+        if not Ensemble(members).critics:  # distilled actors, with nobody to judge them
+            return Ensemble(members[:1], vote), best.mean
         together = rate(members)
         say(f"{together.mean:10.5g}  the best {len(members)} together")
         if not together.trails(best, POISONED):

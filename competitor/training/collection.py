@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from competitor.methods.exploration import ACTIONS, NONE, PARAMETERS, RANDOM
+from competitor.methods.exploration import ACTIONS, NONE, PARAMETERS, RANDOM, SAMPLED
 from competitor.policy.ace import Ensemble
 from competitor.training.lane import Done, Job, Lane
 from competitor.training.learning import Learning
@@ -30,6 +30,7 @@ class Ending:
     real_return: float = 0.0
     length: int = 0
     end: str = ""
+    task: int | None = None  # among several
 
 
 class Collection:
@@ -87,11 +88,14 @@ class Collection:
 
     def _start(self, scout: bool) -> Start:
         s, rng = self._settings, self._rng
-        kind = NONE if scout else ACTIONS
+        config = self._learning.config
+        kind = NONE if scout else config.algorithm.exploration
         if not scout and (mixed := s.parameter_noise_share + s.noiseless_share):
             draw = rng.random()
             kind = PARAMETERS if draw < s.parameter_noise_share else NONE if draw < mixed else kind
-        noise = 0 if kind == NONE else rng.uniform(0, s.noise)
+        noise = 0 if kind == NONE else config.learner.epsilon(self.steps)
+        if kind in (ACTIONS, PARAMETERS):
+            noise = rng.uniform(0, s.noise)
         return Start(int(rng.integers(*SEEDS)), noise, s.noise_correlation, kind)
 
     def record(self, done: Done) -> Ending | None:
@@ -105,6 +109,7 @@ class Collection:
         if chunks and not self._store(episode, chunks, done.chunks[-1].end == FELL):
             return None
         if done.loss:
+            self._hand_over(episode)
             episode.end = FAULT if done.simulator_failed else FARM_LOST
             return episode if done.fault else None
         episode.end = done.chunks[-1].end
@@ -112,7 +117,13 @@ class Collection:
             self._playing[done.lane] = episode
             return None
         self.episodes += episode.end in (FELL, TIMED_OUT)
+        episode.task = done.chunks[-1].notes.get("task")
+        self._hand_over(episode)
         return episode
+
+    def _hand_over(self, episode: Ending) -> None:
+        if episode.tail is not None and episode.start.exploration == SAMPLED:
+            self._learning.feed.ended(episode.tail)
 
     def _store(self, episode: Ending, chunks: list[Chunk], fell: bool) -> bool:
         """Returns whether all were wanted. Others may have done a late lane's steps meanwhile."""
@@ -127,7 +138,10 @@ class Collection:
             episode.tail = memory.begin(chunks[0].first)
         if not room or episode.tail is None:
             return False
-        episode.tail = memory.extend(episode.tail, actions, rewards, frames, fell and whole)
+        relabels = None if chunks[0].relabels is None else chunks[0].relabels[:room]
+        episode.tail = memory.extend(
+            episode.tail, actions, rewards, frames, fell and whole, relabels
+        )
         self._learning.observe(frames, rewards)
         self.steps += len(rewards)
         episode.shaped_return += float(rewards.sum(dtype=float))

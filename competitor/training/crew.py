@@ -33,6 +33,7 @@ class Crew:
         frame_limit: int | None,
         in_order: bool = False,
         shaping: dict[str, Any] | None = None,
+        hindsight: dict[str, Any] | None = None,
     ) -> None:
         self.in_order = in_order
         self._frames = pipeline.skip + 1
@@ -41,6 +42,7 @@ class Crew:
             "stages": pipeline.to_data(),
             "frame_limit": frame_limit,
             "shaping": shaping,
+            "hindsight": hindsight,
         }
         self._events: queue.SimpleQueue[Done | LeasedEnv] = queue.SimpleQueue()
         self._order: deque[Lane] = deque()

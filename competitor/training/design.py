@@ -7,9 +7,13 @@ from competitor.methods.probing import find_symmetry
 from competitor.methods.selection import select
 from competitor.methods.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
-from competitor.tasks.fit import check_fit, names_of, pipeline_for
-from competitor.training.settings import RunSettings
+from competitor.tasks.fit import check_fit, names_of, pipeline_for, pixels_for
+from competitor.training.combinations import refuse_impossible
+from competitor.training.settings import Config
+from envfarm.layout import Layout
 from envfarm.lease import LeasedEnv
+from envfarm.spaces import layout_of
+from envfarm.views import task_count
 
 
 class Design(NamedTuple):
@@ -18,11 +22,27 @@ class Design(NamedTuple):
     symmetry: Symmetry | None
 
 
-def design(env: LeasedEnv, s: RunSettings, inherited: Pipeline | None = None) -> Design:
+def design(env: LeasedEnv, config: Config, inherited: Pipeline | None = None) -> Design:
+    s = config.run
     if pipeline := inherited:
+        if s.algo == "distral":  # whose tasks may be new
+            pipeline = _with_tasks_of(env, pipeline)
         check_fit(pipeline, env.example_observation, env.action_space)
     else:
         pipeline = pipeline_for(env, s.action_repeat, s.window_length, s.action_range)
-        pipeline = replace(pipeline, features=select(names_of(env, pipeline.layout), s))
-    names = pipeline.names if pipeline.features else names_of(env, pipeline.layout)
+        if s.pixels:
+            pixels = pixels_for(env, s.pixels, s.grey, s.pixel_differences)
+            pipeline = replace(pipeline, pixels=pixels)
+        else:
+            pipeline = replace(pipeline, features=select(names_of(env, pipeline.layout), s))
+    refuse_impossible(config, env, pipeline)
+    own = pipeline.features or pipeline.pixels
+    names = pipeline.names if own else names_of(env, pipeline.layout)
     return Design(pipeline, names, find_symmetry(env, pipeline, names, s) if s.mirror else None)
+
+
+def _with_tasks_of(env: LeasedEnv, pipeline: Pipeline) -> Pipeline:
+    theirs = layout_of(env.observation_space, env.example_observation)
+    if not task_count(theirs):
+        return pipeline
+    return replace(pipeline, layout=Layout([*pipeline.layout.leaves[:-1], theirs.leaves[-1]]))

@@ -52,6 +52,11 @@ def evaluate(
         "seeds": list(ends),
         "falls": trial.falls,
         **({} if (solved := trial.mean_of("solved")) is None else {"solved": solved}),
+        **(
+            {"tasks": {str(t): mean for t, mean in means.items()}}
+            if (means := trial.by_task())
+            else {}
+        ),
         "faults": len(trial.faults),
         "actors": agent.policy.actors,
         "critics": agent.policy.critics,

@@ -9,6 +9,8 @@ from competitor.training.scales import Moments
 
 
 def features(run: Run) -> list[dict[str, Any]]:
+    if run.pipeline.pixels:
+        raise RunError(f"{run.path} learns from pictures, which have no named features.")
     moments = Moments(run.pipeline.size, 0)
     if found := recover(run, None):
         moments.sums[:] = found.arrays["scales.observations"]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from competitor.agents.algorithms import ALGORITHMS
 from competitor.errors import SettingsError
 from competitor.policy.agent import Agent
 from competitor.policy.network import depth
@@ -21,14 +22,20 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
     if with_memory and not os.path.isdir(source):
         raise SettingsError(f"--init-memory needs a run, and {source} is not one. Leave it out.")
     agent = load(source)
-    actor = agent.policy.members[-1].actor
+    newest, pixels = agent.policy.members[-1], agent.pipeline.pixels
+    actor = newest.actor
+    old = Run(source).config.values() if os.path.isdir(source) else {}
     fixed = {
         "hidden": actor["bias0"].shape[-1],
         "layers": depth(actor) - 1,
         "layer_norm": "gain0" in actor,
         "window_length": agent.pipeline.window,
+        "pixels": pixels and pixels.side,
+        **({"grey": pixels.grey, "pixel_differences": pixels.differences} if pixels else {}),
     }
-    skip = {"action_repeat": agent.pipeline.skip}
+    skip: dict[str, Any] = {"action_repeat": agent.pipeline.skip}
+    if with_memory and given.get("hindsight", "none") != "none":  # whose goals are in the memory
+        skip |= {name: old.get(name) for name in ("hindsight", "hindsight_goals")}
     for name, value in (fixed | skip if with_memory else fixed).items():
         if given.get(name, value) != value:
             raise SettingsError(
@@ -36,10 +43,19 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
                 "Leave it out."
             )
     for name in given.keys() & {"keep", "drop", "relative", "differences", "action_range"}:
-        old = Run(source).config.values()[name] if os.path.isdir(source) else None
-        if given[name] != old:
+        if given[name] != old.get(name):
             raise SettingsError(f"{flag(name)} comes with the weights of {source}. Leave it out.")
-    return fixed | skip
+    kin = [
+        name
+        for name, algorithm in ALGORITHMS.items()
+        if (algorithm.chooses, name == "distral") == (bool(newest.choice), bool(newest.shared))
+    ]
+    algo = given.get("algo", old.get("algo", kin[0]) if newest.choice else kin[0])
+    if algo not in kin:
+        raise SettingsError(
+            f"The networks of {source} do not suit --algo {algo}. Use {' or '.join(kin)}."
+        )
+    return fixed | skip | {"algo": algo}
 
 
 def inherit(learning: "Learning", origin: Mapping[str, Any]) -> None:

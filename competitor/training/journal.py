@@ -41,10 +41,14 @@ class Journal:
     def episode(self, step: int, ending: Ending, farm: str) -> None:
         row = {name: getattr(ending, name) for name in ("shaped_return", "real_return", "length")}
         row |= {"noise": ending.start.noise, "seed": ending.start.seed, "end": ending.end}
-        row |= {"exploration": ending.start.exploration}
+        row |= {"exploration": ending.start.exploration, "task": ending.task}
         self._tables[tables.EPISODES].add(self._when(step) | row | {"farm": self._name(farm)})
         if ending.end in (FELL, TIMED_OUT):
             self.metrics.episode(step, ending.real_return)
+            if ending.task is not None:
+                self.metrics.scalars(
+                    step, {f"tasks/train_reward_{ending.task}": ending.real_return}
+                )
 
     def fault(self, step: int, cause: str, farm: str) -> None:
         self._faults += 1
@@ -58,6 +62,8 @@ class Journal:
         scores = {"actor": trial.score, "ensemble": result.ensemble}
         self.metrics.validation(step, trial.score, result.ensemble)
         self.metrics.scalars(step, {f"validate/{name}": value for name, value in notes.items()})
+        by_task = trial.by_task()
+        self.metrics.scalars(step, {f"tasks/validate_reward_{t}": by_task[t] for t in by_task})
         if trial.score is not None:
             self._tables[tables.VALIDATIONS].add(self._when(step) | scores | notes)
             known = [f"{n} {s:.1f}" for n, s in (scores | {"best": best}).items() if s is not None]

@@ -20,6 +20,7 @@ from competitor import storage
 from competitor.errors import CompetitorError, RunError
 from competitor.methods import shaping
 from competitor.tasks.fit import names_of
+from competitor.training.combinations import suggestions
 from competitor.training.crew import Crew
 from competitor.training.design import design
 from competitor.training.leases import Leases
@@ -117,15 +118,18 @@ def _crew(p: Plan, request: Request) -> Iterator[tuple[Crew, dict[str, Any]]]:
         if p.old and p.pipeline:
             names, symmetry = p.old.names, p.old.symmetry
         else:
-            p.pipeline, names, symmetry = design(envs[0], s, p.pipeline)
+            p.settle(suggestions(envs[0]))
+            s = p.config.at(p.stage).run
+            p.pipeline, names, symmetry = design(envs[0], p.config, p.pipeline)
             unlimited = None if envs[0].time_limit else DEFAULT_FRAME_LIMIT
             p.task = replace(p.task, frame_limit=s.max_episode_length or unlimited)
         stages = [p.config.at(stage).run for stage in range(p.stage, len(s.stage) + 1)]
-        observed = names_of(envs[0], p.pipeline.layout)
+        observed = [] if p.pipeline.pixels else names_of(envs[0], p.pipeline.layout)
         shaped, *_ = [shaping.prepare(stage.shape, stage.shaper, observed) for stage in stages]
         size = s.workers or (len(envs) if s.reproducible else leases.most)
+        methods = shaped, p.config.hindsight
         with Crew(
-            envs, size, leases, p.pipeline, p.task.frame_limit, s.reproducible, shaped
+            envs, size, leases, p.pipeline, p.task.frame_limit, s.reproducible, *methods
         ) as crew:
             yield (
                 crew,

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from competitor.agents.ddpg import DDPG
+from competitor.agents.learner import Learner, View
 from competitor.errors import Diverged, SettingsError
-from competitor.memory import room
-from competitor.memory.mirror import Mirror
-from competitor.memory.ring import Ring, bytes_per_row
 from competitor.methods.symmetry import Symmetry
 from competitor.policy.ace import Ensemble, Member, under
 from competitor.policy.network import Weights, depth
+from competitor.policy.normaliser import Normaliser
 from competitor.policy.pipeline import Pipeline
+from competitor.training.feed import Feed
 from competitor.training.scales import Scales
 from competitor.training.settings import Config
+from envfarm.views import task_count
 
 MOST_AVERAGED = 0.05  # of the updates so far, since early on the actor changes fast
 
@@ -43,21 +43,21 @@ class Learning:
     ) -> None:
         s, features, actions = config.run, pipeline.size, pipeline.scale.size
         torch.set_num_threads(s.threads)
-        room.check(s.memory_size, 2 * s.steps, bytes_per_row(features, actions))
-        self.memory = Ring(s.memory_size, features, actions)
+        self.config = config
         self.scales = Scales(features, config)
+        self.feed = Feed(config, pipeline, self.scales, rng, symmetry)
+        self.memory = self.feed.memory
         self.values: dict[str, float] = {}  # the last update's, for the curves
-        self._mirror = Mirror(self.memory, s.device) if s.device != "cpu" else None
-        seeds = np.random.SeedSequence(s.seed).generate_state(s.heads).tolist()
-        self._heads = [
-            DDPG(config.learner, features * pipeline.window, actions, seed, s.device)
-            for seed in seeds
+        picture = pipeline.pixels.shape if pipeline.pixels else None
+        self._view = view = View(pipeline.window, picture, task_count(pipeline.layout))
+        build = config.algorithm.load()
+        self._heads: list[Learner] = [
+            build(config.learner, features * pipeline.window, actions, seed, s.device, view)
+            for seed in np.random.SeedSequence(s.seed).generate_state(s.heads).tolist()
         ]
         self._averages = [head.actor_weights() for head in self._heads]
         self._actors: dict[int, Ensemble] = {}  # since the last update
         self.inherited = False  # and not yet updated: the critics are in the env's reward units
-        self._config = config
-        self._window = pipeline.window
         self._rng = rng
         self._symmetry = symmetry
 
@@ -78,74 +78,80 @@ class Learning:
 
     def learn(self, updates: int) -> None:
         """Update each head that many times, each on batches of its own."""
-        run, s, scales = self._config.run, self._config.learner, self.scales
+        scales = self.scales
         self._actors.clear()
-        if self.inherited:  # the warm-up has now shown this run's reward units
-            self.inherited = False
+        if self.inherited and self.config.algorithm.values:  # the warm-up has shown the units
             for head in self._heads:
-                head.rescale_critics(
+                head.rescale_values(
                     1 / scales.reward_unit, -scales.value_offset / scales.reward_unit
                 )
+        self.inherited = False
         for head, average in zip(self._heads, self._averages, strict=True):
-            shape = updates, s.batch_size
-            draw = self.memory.draw(
-                shape, self._window, s.n_step, s.discount, self._rng, run.recency
-            )
-            draw = draw._replace(reward=scales.rewards(draw.reward, draw.discount))
-            batches = (self._mirror or self.memory).gather(draw, scales.normaliser)
-            if self._symmetry:
-                self._symmetry.apply(batches, scales.normaliser)
-            values = head.learn(batches, self._rng)
+            batches, extras = self.feed.take(updates, head.wants_between)
+            values = head.learn(batches, self._rng, extras)
             if not all(map(math.isfinite, values.values())):
                 raise self._diverged()
-            share = updates / max(min(run.averaging, head.updates * MOST_AVERAGED), updates)
-            for name, newest in head.actor_weights().items():
-                average[name] = (1 - share) * average[name] + share * newest
-        self.values = values | {"Q": scales.value_offset + scales.reward_unit * values["Q"]}
+            self.feed.judge(head.errors)
+            if averaging := self.config.run.averaging:
+                share = updates / max(min(averaging, head.updates * MOST_AVERAGED), updates)
+                for name, newest in head.actor_weights().items():
+                    average[name] = (1 - share) * average[name] + share * newest
+        if values:
+            self.values = values | {"Q": scales.value_offset + scales.reward_unit * values["Q"]}
 
     def actor(self, head: int) -> Ensemble:
-        """A head's newest actor alone, which is all that collection needs."""
+        """A head's newest actor, without the critic, which collection does not need."""
         if head not in self._actors:
-            weights = self._finite(self._heads[head].actor_weights())
-            self._actors[head] = Ensemble([Member(self.scales.normaliser, weights)])
+            learner = self._heads[head]
+            parts = learner.parts() | {"actor": learner.actor_weights(), "critic": {}}
+            self._actors[head] = Ensemble([self._member(parts, 0)])
         return self._actors[head]
 
     def inherit(self, members: Sequence[Member]) -> None:
         """Start each head from one of these, in turn, with the statistics of the first."""
-        self.scales.inherit(members[0].normaliser, members[0].step)
+        first = members[0]
+        mean, scale = first.normaliser
+        if first.shared:  # whose tasks may have been others
+            old, new = len(first.actor["weight0"]), self._view.tasks
+            mean, scale = np.append(mean[:-old], [0] * new), np.append(scale[:-old], [1] * new)
+        self.scales.inherit(Normaliser(mean, scale), first.step)
         for head, member in zip(self._heads, itertools.cycle(members)):
-            head.adopt(member.actor, member.critic)
+            head.adopt(member)
         self._averages = [head.actor_weights() for head in self._heads]
         self.inherited = True
 
     def snapshot(self, step: int) -> Ensemble:
-        """Each head's averaged actor, and its critic."""
-        members = [
-            Member(self.scales.normaliser, self._finite(dict(actor)), self._critic(head), step)
-            for head, actor in zip(self._heads, self._averages, strict=True)
-        ]
-        return Ensemble(members, self._config.run.vote)
+        """Each head's averaged actor and all else, with values in the env's own reward units."""
+        members, valuer = [], self.config.algorithm.values
+        for head, actor in zip(self._heads, self._actors_to_keep(), strict=True):
+            parts = head.parts() | {"actor": dict(actor)}
+            if valuer and not self.inherited:
+                weights, unit = parts[valuer], self.scales.reward_unit
+                weight, bias = (f"{kind}{depth(weights) - 1}" for kind in ("weight", "bias"))
+                weights[weight] = weights[weight] * unit
+                weights[bias] = weights[bias] * unit + self.scales.value_offset
+            members.append(self._member(parts, step))
+        return Ensemble(members, self.config.run.vote)
 
-    def _critic(self, head: DDPG) -> Weights:
-        """In the env's own reward units, which all members share."""
-        critic = head.critic_weights()
-        if self.inherited:
-            return critic
-        last = depth(critic) - 1
-        critic[f"weight{last}"] *= self.scales.reward_unit
-        critic[f"bias{last}"] *= self.scales.reward_unit
-        critic[f"bias{last}"] += self.scales.value_offset
-        return self._finite(critic)
+    def _actors_to_keep(self) -> list[Weights]:
+        if self.config.run.averaging:
+            return self._averages
+        return [head.actor_weights() for head in self._heads]
+
+    def _member(self, parts: dict[str, Weights], step: int) -> Member:
+        finite = {name: self._finite(weights) for name, weights in parts.items()}
+        return Member(self.scales.normaliser, step=step, **finite)
 
     def state(self) -> dict[str, np.ndarray]:
-        state = self.scales.state() | {"inherited": np.array(self.inherited)}
-        for i, (head, average) in enumerate(zip(self._heads, self._averages, strict=True)):
+        state = self.scales.state() | self.feed.state() | {"inherited": np.array(self.inherited)}
+        for i, (head, average) in enumerate(zip(self._heads, self._actors_to_keep(), strict=True)):
             state |= {f"head{i}.{name}": array for name, array in head.state().items()}
             state |= {f"average{i}.{name}": array for name, array in average.items()}
         return self._finite(state)
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.scales.restore(state)
+        self.feed.restore(state)
         self.inherited = bool(state.get("inherited", False))
         for i, head in enumerate(self._heads):
             head.restore(under(f"head{i}", state))
@@ -159,5 +165,5 @@ class Learning:
     def _diverged(self) -> Diverged:
         return Diverged(
             f"The learner diverged by update {self.updates}: its numbers are no longer finite. "
-            "The last good checkpoint is kept. Resume with a lower --critic-lr and --actor-lr."
+            "The last good checkpoint is kept. Resume with a lower --critic-lr or --actor-lr."
         )

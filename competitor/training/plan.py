@@ -1,6 +1,7 @@
 """From a request to the run that it means, new or resumed. Nothing is started or written."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,11 @@ class Plan:
     origin: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
     stage: int = 0
+    given: dict[str, Any] = field(default_factory=dict)  # the settings of a new run
+
+    def settle(self, suggested: Mapping[str, Any]) -> None:
+        """Complete a new run's settings with what its env suggests."""
+        self.config = Config.of(self.given, dict(suggested) | preset(self.task.id))
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -66,12 +72,13 @@ def _new(request: Request) -> Plan:
     defaults, values = preset(request.env), request.settings
     config = Config.of(values, defaults)
     task = Task(request.env, request.env_args)
-    result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd())
+    result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd(), given=values)
     if request.init_from:
         source = os.path.abspath(request.init_from)
         given = {name: value for name, value in config.values().items() if name in values}
         old = inheritance.settings_of(source, request.init_memory, given)
-        result.config = Config.of(old | values, defaults)
+        result.given = old | values
+        result.config = Config.of(result.given, defaults)
         result.pipeline = replace(load(source).pipeline, skip=result.config.run.action_repeat)
         result.origin = {"source": source, "memory": request.init_memory}
     refuse_occupied(result.path)

@@ -10,11 +10,13 @@ from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
 from competitor.tasks.presets import preset
 from competitor.training.choice import load
+from competitor.training.combinations import suggestions
 from competitor.training.design import design
 from competitor.training.leases import Leases
 from competitor.training.request import Place, Request
 from competitor.training.run import Run
 from competitor.training.settings import Config
+from envfarm.actions import ActionScale
 
 Listing = dict[str, list[dict[str, Any]]]
 
@@ -23,15 +25,18 @@ def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str
     request = Request.of(config, flags, settings)
     if not request.env:
         raise SettingsError("Name an env's id, a run or an agent file.")
-    s = Config.of(request.settings, preset(request.env)).run
+    defaults = preset(request.env)
+    s = Config.of(request.settings, defaults).run
     task = Task(request.env, request.env_args)
     options = None, s.step_timeout, request.allow_mismatch
     with Leases(task, request.farm, request.key_file, 1, *options) as leases:
         [env] = leases.take()
-        pipeline, names, symmetry = design(env, s)
+        pipeline, names, symmetry = design(
+            env, Config.of(request.settings, suggestions(env) | defaults)
+        )
         first = pipeline.sight().push(pipeline.layout.flatten(env.reset(seed=0)[0]))[-1]
     listing = _listing(pipeline, names, env.action_names, symmetry)
-    for row, value in zip(listing["features"], first.tolist(), strict=True):
+    for row, value in zip(listing["features"], first.tolist()[: len(names)], strict=False):
         row["example"] = value
     return listing
 
@@ -49,11 +54,16 @@ def _listing(
 ) -> Listing:
     scale = pipeline.scale
     actions = actions or [f"action[{i}]" for i in range(scale.size)]
-    bounds = zip(actions, scale.low.ravel().tolist(), scale.high.ravel().tolist(), strict=True)
+    if pipeline.pixels:
+        names = ["a picture of {} x {} x {} bytes".format(*pipeline.pixels.shape)]
     listing: Listing = {
         "features": [{"name": name} for name in names],
-        "actions": [{"name": name, "low": low, "high": high} for name, low, high in bounds],
+        "actions": [{"name": name} for name in actions],
     }
+    if isinstance(scale, ActionScale):
+        bounds = scale.low.ravel().tolist(), scale.high.ravel().tolist()
+        for row, low, high in zip(listing["actions"], *bounds, strict=True):
+            row |= {"low": low, "high": high}
     if symmetry:
         for rows, (places, signs) in zip(
             listing.values(), (symmetry[:2], symmetry[2:]), strict=True

@@ -1,12 +1,13 @@
 """The program that runs beside the simulator: it plays a policy and sends back what happened."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from competitor.methods.exploration import ACTIONS, PARAMETERS, ParameterNoise
+from competitor.methods.exploration import ACTIONS, NONE, PARAMETERS, ParameterNoise, choose
+from competitor.methods.hindsight import Relabeller
 from competitor.methods.shaping import Shaped
 from competitor.policy.ace import Ensemble
 from competitor.policy.noise import Noise
@@ -14,12 +15,14 @@ from competitor.policy.pipeline import Pipeline
 from competitor.training.watchers import Appraisal, Camera, Watcher
 from envfarm.errors import EnvfarmError
 from envfarm.fast import FastEnv
-from envfarm.simulator import Simulator
+from envfarm.simulator import Simulator, solved
+from envfarm.views import task_count
 
 VERSION = 2  # of the requests. Those of version 1 name none.
 SLICE_SECONDS = 0.25  # a call returns after this long, so that no simulator holds the trainer up
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_STEPS = ("actions", "rewards", "frames")
 _FIRST_FIELDS = ("first", "actions", "rewards", "frames", "end", "real_return", "length")
 
 FELL, TIMED_OUT, NOT_FINITE = "fell", "timed out", "not finite"
@@ -51,12 +54,14 @@ class Chunk:
     length: int  # simulator frames in the episode so far
     seconds: dict[str, float] = field(default_factory=dict)  # resetting, simulating and acting
     notes: dict[str, Any] = field(default_factory=dict)  # on the whole episode, once it has ended
+    relabels: np.ndarray | None = None  # [steps, goals, width], for hindsight
 
 
 class Rollout:
     """Keeps its pipeline, policy and episode from call to call; a request names what changes.
 
-    A request's `start` begins an episode; with `carry_on`, only if none is under way.
+    A request's `start` begins an episode; with `carry_on`, only if none is under way. With
+    hindsight, an episode's steps are held back until it ends, since their goals come from later.
     """
 
     def __init__(self, simulator: Simulator) -> None:
@@ -81,12 +86,13 @@ class Rollout:
             self._env = FastEnv(
                 Simulator(env, request["frame_limit"]), pipeline.skip, pipeline.layout
             )
-            if pipeline.narrowed:
-                self._env.scale = pipeline.scale
+            self._env.scale = pipeline.scale
+            hindsight = request.get("hindsight")
+            self._relabel = hindsight and Relabeller(self._simulator, pipeline.layout, **hindsight)
         if "policy" in request:
             self._policy = request["policy"] and Ensemble.from_data(*request["policy"])
             self._actor = None
-        lasting = ("version", "stages", "frame_limit", "shaping", "policy")
+        lasting = ("version", "stages", "frame_limit", "shaping", "hindsight", "policy")
         self._kept |= {name: request[name] for name in lasting if name in request}
 
     def __call__(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -100,6 +106,8 @@ class Rollout:
         resetting = time.perf_counter() - began if first is not None else 0.0
         deadline = began + request.get("seconds", SLICE_SECONDS)
         chunk = self._advance(first, request["steps"], request["record"], deadline)
+        if self._relabel and request["record"]:
+            chunk = self._whole(chunk, self._relabel)
         acting = time.perf_counter() - began - resetting - chunk.seconds["simulating"]
         chunk.seconds.update(resetting=resetting, acting=acting)
         if "version" in self._kept:
@@ -113,11 +121,14 @@ class Rollout:
         on_weights = start.exploration == PARAMETERS
         self._noise = Noise(0 if on_weights else start.noise, start.noise_correlation, self._rng)
         self._nudge = ParameterNoise(start.noise, self._rng) if on_weights else None
+        self._epsilon = None if start.exploration in (ACTIONS, NONE) else start.noise
+        self._held: list[Chunk] = []
+        self._infos: list[dict[str, Any]] = []
         self._actor = None
         self._window = self._pipeline.sight()
         self._return, self._length = 0.0, 0
         self._watchers: list[Watcher] = [Camera(self._simulator)] if start.film else []
-        if start.appraise is not None and self._policy:
+        if start.appraise is not None and self._policy and Appraisal.suits(self._policy):
             self._watchers.append(Appraisal(self._policy, start.appraise))
         frame, _ = self._env.reset(seed=start.seed)
         self._seen = self._window.push(frame)
@@ -153,6 +164,8 @@ class Rollout:
                 actions.append(action)
                 rewards.append(reward)
                 frames.append(self._seen[-1])
+                if self._relabel:
+                    self._infos.append(info)
             end = FELL if terminated else TIMED_OUT if truncated else ""
             if end or now > deadline:
                 break
@@ -161,7 +174,7 @@ class Rollout:
             first,
             np.array(actions, np.float32),
             np.array(rewards, np.float32),
-            np.array(frames, np.float32),
+            np.array(frames, self._pipeline.dtype),
             end,
             self._return,
             self._length,
@@ -169,7 +182,22 @@ class Rollout:
             self._notes(end, info) if end in (FELL, TIMED_OUT) else {},
         )
 
+    def _whole(self, chunk: Chunk, relabel: Relabeller) -> Chunk:
+        """No steps while the episode goes on, and then all of them."""
+        self._held.append(chunk)
+        steps = [part for part in self._held if len(part.rewards)]
+        columns: dict[str, Any] = {name: getattr(chunk, name)[:0] for name in _STEPS}
+        if not (chunk.end and steps):
+            return replace(chunk, first=None, **columns)
+        columns = {name: np.concatenate([getattr(s, name) for s in steps]) for name in _STEPS}
+        relabels = relabel(columns["frames"], self._infos, chunk.end == FELL, self._rng)
+        return replace(chunk, first=self._held[0].first, relabels=relabels, **columns)
+
     def _act(self) -> np.ndarray:
+        if self._policy and self._policy.chooses:
+            if self._epsilon is None:
+                return self._policy(self._seen)
+            return choose(self._policy.members[0], self._seen, self._epsilon, self._rng)
         if self._policy:
             self._actor = self._actor or (
                 self._nudge(self._policy) if self._nudge else self._policy
@@ -179,8 +207,10 @@ class Rollout:
 
     def _notes(self, end: str, info: dict[str, Any]) -> dict[str, Any]:
         notes: dict[str, Any] = {}
-        if "solved" in info:
-            notes["solved"] = bool(np.all(info["solved"]))
+        if (verdict := solved(info)) is not None:
+            notes["solved"] = verdict
+        if task_count(self._pipeline.layout) and type(info.get("task")) is int:
+            notes["task"] = info["task"]
         for watcher in self._watchers:
             notes |= watcher.notes(self._seen, end == FELL)
         return notes

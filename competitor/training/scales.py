@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from competitor.policy.normaliser import Normaliser
+from competitor.policy.pixels import BRIGHTEST
 from competitor.training.settings import Config
 
 REWARD_STEPS = 1000  # at least, where the warm-up is shorter
@@ -48,8 +49,9 @@ class Scales:
 
     def __init__(self, features: int, config: Config) -> None:
         s, discount = config.run, config.learner.discount
-        self._observations = Moments(features, s.normaliser_steps)
-        self._rewards = Moments(1, max(s.warmup, REWARD_STEPS))
+        self._unit = BRIGHTEST if s.pixels else 1  # of a feature that has no statistics
+        self._observations = Moments(features, 0 if s.pixels else s.normaliser_steps)
+        self._rewards = Moments(1, max(s.warmup, REWARD_STEPS) * config.algorithm.unit_rewards)
         self._all_rewards = Moments(1, math.inf)
         self._horizon = 1 / (1 - discount) if s.centre_rewards and discount < 1 else 0
         self._derive()
@@ -66,6 +68,8 @@ class Scales:
 
     def inherit(self, normaliser: Normaliser, steps: int) -> None:
         """Start from another run's statistics, as if we had gathered them over `steps`."""
+        if self._unit == BRIGHTEST:
+            return
         mean, scale = (array.astype(float) for array in normaliser)
         count = np.full_like(mean, max(steps, REWARD_STEPS))
         self._observations.sums[:] = count, mean, np.where(scale == 1, 0, count / scale**2)
@@ -90,7 +94,7 @@ class Scales:
     def _derive(self) -> None:
         mean, deviation = self._observations.mean, self._observations.deviation
         # A feature that has not moved is left in its own units.
-        scale = 1 / np.where(self._observations.moved, deviation, 1)
+        scale = 1 / np.where(self._observations.moved, deviation, self._unit)
         self.normaliser = Normaliser(mean.astype(np.float32), scale.astype(np.float32))
         size = float(np.hypot(self._rewards.mean, self._rewards.deviation)[0])  # root mean square
         self.reward_unit = size if size > 1e-12 else 1.0

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from competitor.agents.ddpg_settings import CLASSIC, DDPGSettings
+from competitor.agents.algorithms import ALGORITHMS, Algorithm
+from competitor.agents.settings import LearnerSettings, ReplaySettings
 from competitor.errors import SettingsError
 from competitor.methods import curriculum
 from competitor.settings import (
@@ -20,15 +21,11 @@ from competitor.settings import (
 )
 from envfarm import limits
 
-# Each algorithm is a learner's settings with some defaults of its own.
-ALGORITHMS: dict[str, dict[str, Any]] = {
-    "ddpg": {},
-    "classic-ddpg": CLASSIC | {"recency": 0, "centre_rewards": False, "averaging": 0},
-}
-
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
-_STATELESS = {"action_repeat": 1, "window_length": 1, "differences": ()}
+_STATELESS = {"action_repeat": 1, "window_length": 1, "differences": (), "pixel_differences": False}
+_FOR_PIXELS = {"memory_size": 100_000, "batch_size": 32, "averaging": 0, "normaliser_steps": 0}
+_FOR_HINDSIGHT = {"n_step": 1, "discount": 0.95}
 
 
 def _listed(doc: str, form: str = "PATTERN") -> Any:
@@ -52,7 +49,11 @@ class RunSettings(Settings):
         form="TIME",
     )
     seed: int = setting(0, "seed of the weights, episodes and noise", low=0)
-    algo: str = setting("ddpg", "the learner and its defaults", choices=tuple(ALGORITHMS))
+    algo: str = setting(
+        "ddpg",
+        "the learner, which brings defaults of its own; dqn for discrete actions",
+        choices=tuple(ALGORITHMS),
+    )
 
     # The pipeline. The bounds are those of `competitor.policy.pipeline`, which imports NumPy.
     action_repeat: int = setting(1, "simulator frames for each decision", low=1, high=1000)
@@ -73,6 +74,16 @@ class RunSettings(Settings):
     drop: tuple[str, ...] = _listed("features to leave out")
     relative: tuple[str, ...] = _listed("subtract a body's coordinates", "[PATTERN=]BODY")
     differences: tuple[str, ...] = _listed("add the change in these since the last decision")
+
+    # The bounds are those of `competitor.policy.pixels`.
+    pixels: int | None = setting(
+        None,
+        "the side of the encoder's pictures (default: theirs, up to 84); `none` flattens them",
+        low=8,
+        high=256,
+    )
+    grey: bool = setting(True, "make those pictures grey")
+    pixel_differences: bool = setting(False, "see only their change since the last decision")
 
     # Methods that change what is learnt from
     shape: tuple[str, ...] = _listed("add to the reward, as in '-0.1 * square(action)'", "TERM")
@@ -210,25 +221,58 @@ class RunSettings(Settings):
         return self.validate_interval or min(max(self.steps // 10, 2000), 25_000)
 
 
-GROUPS: tuple[type[Settings], ...] = (RunSettings, DDPGSettings)
+_KINDS: list[type] = [RunSettings, *(algorithm.settings for algorithm in ALGORITHMS.values())]
+# Each class comes after those that it extends.
+GROUPS: tuple[type[Settings], ...] = tuple(
+    dict.fromkeys(group for kind in _KINDS for group in reversed(kind.__mro__[:-2]))
+)
 FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
 
 
 @dataclass(frozen=True)
 class Config:
     run: RunSettings
-    learner: DDPGSettings
+    learner: LearnerSettings
 
     @classmethod
     def of(cls, values: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> "Config":
-        """`values` over the env's `preset`, over the algorithm's defaults."""
+        """`values` over the env's `preset`, over the algorithm's defaults.
+
+        If neither names an algorithm, it is the first that has all of these settings.
+        """
         refuse_unknown(values, FIELDS)
-        preset = dict(preset or {})
-        if values.get("stateless"):
-            preset |= _STATELESS
-        values = preset | dict(values)
-        values = ALGORITHMS[RunSettings.pick(values).algo] | dict(values)
-        return cls(RunSettings.pick(values), DDPGSettings.pick(values))
+        given = dict(preset or {}) | (_STATELESS if values.get("stateless") else {}) | dict(values)
+        if "algo" not in given:
+            fitting = (name for name in ALGORITHMS if not _foreign(name, values))
+            given["algo"] = next(fitting, RunSettings.algo)
+        name = RunSettings.pick({"algo": given["algo"]}).algo
+        for foreign in _foreign(name, values):
+            owners = [
+                other for other in ALGORITHMS if not _foreign(other, {foreign: values[foreign]})
+            ]
+            raise SettingsError(
+                f"{flag(foreign)} means nothing to --algo {name}. Leave it out, or use --algo "
+                f"{' or '.join(owners)}."
+            )
+        algorithm = ALGORITHMS[name]
+        defaults = dict(algorithm.defaults)
+        if str(given.get("pixels")).lower() != "none":
+            defaults |= _FOR_PIXELS
+        if str(given.get("hindsight")).lower() != "none":
+            defaults |= _FOR_HINDSIGHT
+        return cls(RunSettings.pick(defaults | given), algorithm.settings.pick(defaults | given))
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return ALGORITHMS[self.run.algo]
+
+    @property
+    def hindsight(self) -> dict[str, Any] | None:
+        """What a rollout is told of it, if it is on."""
+        s = self.learner
+        if isinstance(s, ReplaySettings) and s.hindsight != "none":
+            return {"strategy": s.hindsight, "count": s.hindsight_goals}
+        return None
 
     def values(self) -> dict[str, Any]:
         return dataclasses.asdict(self.run) | dataclasses.asdict(self.learner)
@@ -254,3 +298,14 @@ class Config:
         if refused:
             raise SettingsError(f"{''.join(refused)}Leave it out, or start a run with --init-from.")
         return config
+
+
+def _foreign(algo: str, values: Mapping[str, Any]) -> list[str]:
+    """Those of `values` that the algorithm would ignore."""
+    algorithm = ALGORITHMS[algo]
+    known = {*RunSettings.names(), *algorithm.settings.names()}
+    return [
+        name
+        for name, value in values.items()
+        if name not in known or (name in algorithm.unused and value != FIELDS[name].default)
+    ]

@@ -17,7 +17,7 @@ EPISODES, VALIDATIONS = "episodes.csv", "validations.csv"
 COLUMNS = {
     EPISODES: (
         *("episode", "steps", "seconds", "shaped_return", "real_return"),
-        *("length", "noise", "exploration", "end", "farm", "seed"),
+        *("length", "noise", "exploration", "end", "farm", "seed", "task"),
     ),
     VALIDATIONS: (
         *("validation", "steps", "seconds", "actor", "ensemble"),

@@ -72,6 +72,14 @@ class Trial:
         values = [float(end.notes[note]) for end in self._ends.values() if note in end.notes]
         return statistics.fmean(values) if values else None
 
+    def by_task(self) -> dict[int, float]:
+        """The mean return on each, where the env has several."""
+        returns: dict[int, list[float]] = {}
+        for end in self._ends.values():
+            if "task" in end.notes:
+                returns.setdefault(end.notes["task"], []).append(end.real_return)
+        return {task: statistics.fmean(returns[task]) for task in sorted(returns)}
+
     def next_job(self) -> Job | None:
         if not self._waiting:
             return None

@@ -28,9 +28,16 @@ class Appraisal:
     def __init__(self, policy: Ensemble, discount: float) -> None:
         self._policy = policy
         self._discount = discount
-        self._critic = Network(policy.members[0].critic)
+        self._member = policy.members[0]
+        self._critic = Network(self._member.critic)
         self._values: dict[int, float] = {}
         self._rewards: list[float] = []
+
+    @staticmethod
+    def suits(policy: Ensemble) -> bool:
+        """Under a temperature, scores are not plain returns."""
+        first = policy.members[0]
+        return not first.choice["temperature"].any() if first.choice else bool(first.critic)
 
     def see(self, window: np.ndarray, action: np.ndarray, reward: float, frames: int) -> None:
         if len(self._rewards) % 10 == 0:  # neighbours say much the same
@@ -48,7 +55,9 @@ class Appraisal:
         return {"q": np.mean([*self._values.values()]), "discounted_return": np.mean(returns)}
 
     def _value(self, window: np.ndarray, action: np.ndarray) -> float:
-        seen = self._policy.members[0].normaliser(window).ravel()
+        if self._member.choice:
+            return self._member.scores(window)[action.argmax()].item()
+        seen = self._member.see(window)
         return self._critic(np.concatenate([seen, action])[None, None]).item()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from competitor.policy.ace import LEAST_SPREAD
 from competitor.policy.agent import Agent
-from envfarm.actions import ActionScale
+from envfarm.actions import ActionChoice, ActionScale
 from submissions.errors import ExportError
 from submissions.playing.player import Player
 from submissions.playing.venue import Venue
@@ -43,7 +43,8 @@ class _Twins:
         self._slack = ACTION_TOLERANCE * (high - low)
         self._slack += np.finfo(np.float32).eps * (abs(low) + abs(high))
         self._slack += 0.5 * (scale.dtype.kind != "f")
-        self._largest_scores = np.zeros(agent.policy.critics)
+        self._slack *= not isinstance(scale, ActionChoice)
+        self._largest_scores = np.zeros(1)
         self._window = agent.pipeline.sight()
         self._frame = 0  # within the episode
         self._winners = np.empty(0)  # of the last decision
@@ -67,7 +68,7 @@ class _Twins:
             if self._near(theirs, action.ravel()):
                 continue
             tied = True
-            if not any(self._near(theirs, self._unrounded(one)) for one in self._winners):
+            if not any(self._near(theirs, one) for one in self._allowed()):
                 raise ExportError(
                     f"{player.name} differs from the trained agent: it gives {theirs} where the "
                     f"agent gives {action.ravel()}. Nothing was written. Please report this; "
@@ -77,6 +78,13 @@ class _Twins:
         self.frames += 1
         self.ties += tied
         return action
+
+    def _allowed(self) -> list[np.ndarray]:
+        """The winners in the env's units. Of a relaxed choice, any that is as good as highest."""
+        if isinstance(scale := self._agent.pipeline.scale, ActionChoice):
+            top = self._winners >= self._winners.max(1, keepdims=True) - 2 * ACTION_TOLERANCE
+            return list(scale.low + np.flatnonzero(top.any(0))[:, None])
+        return [self._unrounded(one) for one in self._winners]
 
     def _near(self, theirs: np.ndarray, ours: np.ndarray) -> bool:
         return theirs.shape == ours.shape and bool((abs(theirs - ours) <= self._slack).all())

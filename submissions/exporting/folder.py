@@ -81,7 +81,8 @@ def repeating(agent: Agent, frames: int | None) -> Agent:
 def require_graph(pipeline: Pipeline) -> None:
     """Raises unless an ONNX graph can be made of an agent with this pipeline."""
     state = [f"sees a window of {pipeline.window} observations"] * (pipeline.window > 1)
-    if pipeline.features and len(pipeline.features.changes):
+    features, pixels = pipeline.features, pipeline.pixels
+    if (features and len(features.changes)) or (pixels and pixels.differences):
         state.append("sees differences between observations")
     only_a_skip = not state
     state += [f"holds each action for {pipeline.skip} frames"] * (pipeline.skip > 1)

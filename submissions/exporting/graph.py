@@ -1,5 +1,6 @@
 """A stateless agent as one ONNX graph: `obs[batch, N]` to `action[batch, M]`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from competitor.policy.agent import Agent
 from competitor.policy.network import LAYER_NORM_EPSILON, Weights, depth, stacks
 from competitor.policy.normaliser import CLIP
 from competitor.policy.pipeline import Pipeline
-from envfarm.actions import ActionScale
+from competitor.policy.pixels import Pixels
+from envfarm.actions import ActionChoice, ActionScale
 
 OPSET = 17
 IR_VERSION = 8  # the oldest with that opset. The default is the newest, which graders cannot load.
@@ -38,11 +40,18 @@ class _Graph:
 
 
 def model(agent: Agent) -> bytes:
-    op, scale = _Graph(), agent.pipeline.scale
-    _scale(op, _decide(op, _select(op, agent.pipeline), agent.policy), scale)
+    op, pipeline, policy = _Graph(), agent.pipeline, agent.policy
+    features = _resize(op, pipeline.pixels) if pipeline.pixels else _select(op, pipeline)
+    seen = _see(op, features, policy)
+    decision = _score(op, features, seen, policy) if policy.chooses else _decide(op, seen, policy)
+    if isinstance(scale := pipeline.scale, ActionChoice):
+        choice = op("Cast", op("ArgMax", decision, axis=1), to=TensorProto.FLOAT)
+        op("Add", choice, float(scale.low), out="action")
+    else:
+        _scale(op, decision, scale)
     obs, action = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
-        for name, size in (("obs", agent.pipeline.layout.size), ("action", scale.size))
+        for name, size in (("obs", pipeline.layout.size), ("action", scale.low.size))
     )
     result = helper.make_model(
         helper.make_graph(op.nodes, "agent", [obs], [action], op.constants),
@@ -67,8 +76,19 @@ def _select(op: _Graph, pipeline: Pipeline) -> str:
     return op("Gather", values, features.take, axis=1)
 
 
-def _decide(op: _Graph, features: str, policy: Ensemble) -> str:
-    """[batch, actions] in [-1, 1]. Follows `Ensemble.ballot` and `Ensemble.tally`.
+def _resize(op: _Graph, pixels: Pixels) -> str:
+    """[batch, features]. Follows `Pixels`."""
+    rows, columns = (
+        np.add.reduceat(np.eye(length), starts)
+        for length, starts in zip(pixels.source, pixels.starts, strict=False)
+    )
+    x = op("MatMul", op("Reshape", "obs", [0, *pixels.source]), pixels.mix)
+    x = op("MatMul", op("MatMul", rows, op("Transpose", x, perm=[0, 3, 1, 2])), columns.T)
+    return op("Flatten", op("Floor", op("Div", x, pixels.divisor)))
+
+
+def _see(op: _Graph, features: str, policy: Ensemble) -> str:
+    """[batch, members, 1, inputs]. Follows `Member.see`.
 
     Networks run on [batch, members, rows, values], since a node costs more than its arithmetic.
     """
@@ -76,6 +96,40 @@ def _decide(op: _Graph, features: str, policy: Ensemble) -> str:
     mean, scale = np.stack([member.normaliser for member in members], 1)[:, :, None]
     seen = op("Mul", op("Sub", op("Unsqueeze", features, [1, 2]), mean), scale)
     seen = op("Clip", seen, -CLIP, CLIP)
+    encoded = []
+    for place, weights in enumerate(member.encoder for member in members if member.encoder):
+        channels = weights["kernel0"].shape[1]
+        side = math.isqrt(mean.shape[-1] // channels)
+        x = op("Reshape", op("Gather", seen, place, axis=1), [0, channels, side, side])
+        for i, stride in enumerate(weights["strides"].astype(int).tolist()):
+            x = op("Conv", x, weights[f"kernel{i}"], weights[f"bias{i}"], strides=[stride] * 2)
+            x = op("Relu", x)
+        encoded.append(op("Reshape", op("Transpose", x, perm=[0, 2, 3, 1]), [0, 1, 1, -1]))
+    return op("Concat", *encoded, axis=1) if encoded else seen
+
+
+def _score(op: _Graph, features: str, seen: str, policy: Ensemble) -> str:
+    """[batch, choices], their totals. Follows `Member.scores`."""
+
+    def run(weights: Weights, x: str) -> str:
+        first = op("Add", op("MatMul", x, weights["weight0"]), weights["bias0"])
+        return _network(op, weights, first)
+
+    outputs = []
+    for place, member in enumerate(policy.members):
+        scores = run(member.actor, x := op("Gather", seen, [place], axis=1))
+        if member.shared:
+            task = op("Gather", features, np.arange(-len(member.actor["weight0"]), 0), axis=1)
+            scores = op("ReduceSum", op("Mul", scores, op("Unsqueeze", task, [2, 3])), [1])
+            scores = op("Add", scores, op("Mul", run(member.shared, x), member.choice["pull"]))
+        outputs.append(scores)
+    return _tally(op, op("Squeeze", op("Concat", *outputs, axis=1), [2]), policy)
+
+
+def _decide(op: _Graph, seen: str, policy: Ensemble) -> str:
+    """[batch, actions] in [-1, 1]. Follows `Ensemble.ballot`."""
+    members = policy.members
+    inputs = members[0].actor["weight0"].shape[1]
     outputs, places = [], []
     for actors, group in stacks([member.actor for member in members]):
         first = op("MatMul", op("Gather", seen, group, axis=1), actors["weight0"])
@@ -93,19 +147,24 @@ def _decide(op: _Graph, features: str, policy: Ensemble) -> str:
     for critics, group in stacks([member.critic for member in members]):
         if critics:
             # The observation's share of the first layer is the same for every proposal.
-            of_obs, of_action = np.split(critics["weight0"], [mean.shape[-1]], axis=1)
+            of_obs, of_action = np.split(critics["weight0"], [inputs], axis=1)
             shared = op("MatMul", op("Gather", seen, group, axis=1), of_obs)
             first = op("MatMul", op("Unsqueeze", proposals, [1]), of_action)
             outputs.append(
                 _network(op, critics, op("Add", first, op("Add", shared, critics["bias0"])))
             )
     scores = op("Squeeze", op("Concat", *outputs, axis=1), [3])  # [batch, critics, proposals]
+    winner = op("ArgMax", _tally(op, scores, policy), axis=1)
+    return op("GatherND", proposals, winner, batch_dims=1)
+
+
+def _tally(op: _Graph, scores: str, policy: Ensemble) -> str:
+    """[batch, voters, proposals] to [batch, proposals]. Follows `Ensemble.tally`."""
     if policy.vote != "mean":
         scores = op("Sub", scores, op("Gather", scores, [0], axis=2))
         spread = op("Sub", op("ReduceMax", scores, axes=[2]), op("ReduceMin", scores, axes=[2]))
         scores = op("Div", scores, op("Add", spread, LEAST_SPREAD))
-    winner = op("ArgMax", op("ReduceSum", scores, [1], keepdims=0), axis=1)
-    return op("GatherND", proposals, winner, batch_dims=1)
+    return op("ReduceSum", scores, [1], keepdims=0)
 
 
 def _network(op: _Graph, weights: Weights, x: str) -> str:

@@ -41,7 +41,7 @@ def describe(choice: Choice, source: Path, files: Mapping[str, bytes]) -> dict[s
         "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
         "shapes": {"obs": [pipeline.layout.size], "action": list(pipeline.scale.low.shape)},
         "sha256": {name: checksum(data) for name, data in files.items()},
-        "features": pipeline.layout.names,
+        "features": [] if pipeline.pixels else pipeline.layout.names,
         "stages": pipeline.to_data(),
     }
 

@@ -9,13 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from competitor.policy import ace, features, network, normaliser, pipeline, window
+from competitor.policy import ace, encoder, features, network, normaliser, pipeline, pixels, window
 from competitor.policy.agent import Agent
 from envfarm import actions, layout
 from submissions.exporting import interface
 
 # Each comes after those that it imports.
-MODULES = (layout, actions, normaliser, network, window, features, ace, pipeline, interface)
+MODULES = (
+    layout,
+    actions,
+    normaliser,
+    network,
+    window,
+    features,
+    pixels,
+    encoder,
+    ace,
+    pipeline,
+    interface,
+)
 
 _HEAD = f'''"""A trained agent, written by `competitor export`. It needs Python 3.10 and NumPy.
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from competitor.policy.agent import Task
 from competitor.training.leases import Leases
@@ -54,6 +54,8 @@ class Contest:
             space = env.action_space
             box = isinstance(space, Box) and {"low": space.low, "high": space.high}
             self._task = {"observation": env.example_observation, "bounds": box or None}
+            if isinstance(space, Discrete):
+                self._task["choices"] = [int(space.n), int(space.start)]
 
     def describe(self, token: Any) -> dict[str, Any]:
         """Lets a client check its token and its agent without spending an attempt."""

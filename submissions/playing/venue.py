@@ -20,6 +20,7 @@ from envfarm.address import Farms
 from envfarm.errors import SimulatorFault
 from envfarm.keys import KeyFile
 from envfarm.lease import LeasedEnv
+from envfarm.simulator import solved
 from submissions.defaults import MAX_EPISODES, MAX_SEED
 
 ENDLESS_FRAME_LIMIT = 10_000  # for an env that declares no limit, as in training
@@ -55,7 +56,7 @@ class Bout:
             raise SimulatorFault("The simulator gave a reward that is NaN or infinite.")
         self.so_far = Episode(self.so_far.reward + reward, self.so_far.length + 1, bool(terminated))
         self.done = bool(terminated or truncated or self.so_far.length >= self._limit)
-        self.solved = bool(np.all(info["solved"])) if "solved" in info else None
+        self.solved = solved(info)
         return reward, info
 
 

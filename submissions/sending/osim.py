@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from tqdm import tqdm
 
 from competitor.tasks.fit import check_fit
@@ -41,7 +41,9 @@ class _Osim:
             raise GraderError(f"{error}{hint} No attempt was opened.") from None
         match task:
             case {"observation": observation, "bounds": bounds, "episodes": int(episodes)}:
-                check_fit(entry.agent.pipeline, numbered(observation), _space(bounds))
+                check_fit(
+                    entry.agent.pipeline, numbered(observation), _space(bounds, task.get("choices"))
+                )
                 left = (
                     "" if task.get("left") is None else f" Attempts left: {quoted(task['left'])}."
                 )
@@ -121,10 +123,13 @@ def _number(value: Any, name: str) -> float:
     return float(value)
 
 
-def _space(bounds: Any) -> Box | str:
+def _space(bounds: Any, choices: Any) -> Box | Discrete | str:
+    match choices:
+        case [int(count), int(start)] if 0 < count < 2**31 and abs(start) < 2**31:
+            return Discrete(count, start=start)
     try:
         return Box(
             np.array(bounds["low"], float), np.array(bounds["high"], float), dtype=np.float64
         )
     except (TypeError, ValueError, LookupError):
-        return "actions that are not continuous"
+        return "actions of another kind"
