@@ -27,6 +27,8 @@ class Parser(argparse.ArgumentParser):
         return parsed, extra
 
     def error(self, message: str) -> NoReturn:
+        if message.endswith("expected one argument"):
+            message += "; join a value that begins with `-` to it with `=`"
         self.exit(2, f"{self.prog}: error: {message}. See `{self.prog} --help`.\n")
 
     def add_commands(self, modules: Mapping[str, ModuleType]) -> None:

@@ -17,7 +17,11 @@ MAX_BYTES = 1 << 20
 MAX_FARMS = 4096
 _FIRST_FREE_PORT = 1024  # lower ports need root, so a lower number is not taken for one
 
-_COLUMNS = {"host": "host", "port": "port", "capacity": "capacity", "slots": "capacity"}
+_COLUMNS = {
+    **dict.fromkeys(("host", "hostname", "machine", "node", "address", "ip"), "host"),
+    **dict.fromkeys(("capacity", "slots", "cores", "cpus", "workers"), "capacity"),
+    "port": "port",
+}
 _LOGIN = re.compile(r"(?:(?P<user>\w[\w.-]*)@)?(?P<place>.*)")
 
 
@@ -94,7 +98,8 @@ def _add_lines(found: dict[Address, Entry], path: Path, text: str) -> None:
         line = "=".join(part.strip(" ") for part in line.split("="))
         names = [_COLUMNS.get(word, "") for word in re.findall(r"[^\s,;|]+", line.lower())]
         try:
-            if len(names) > 1 and all(names) and "host" in names:  # a spreadsheet's heading
+            lone = not found and line.strip(" \t,;|").lower() in ("host", "hostname")
+            if lone or (len(names) > 1 and all(names) and "host" in names):  # a heading
                 columns = names
             elif names:
                 for entry in _entries(_in_order(re.split("[,;|\t]", line), columns)):

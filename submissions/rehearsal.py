@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from competitor.errors import SettingsError
+from competitor.figures import short
 from competitor.policy.agent import Task
 from competitor.settings import number
 from envfarm import ids, limits
@@ -109,11 +110,11 @@ def perform(
 
 def summary(report: dict[str, Any]) -> str:
     bounds, times = report["interval"], report["decision_ms"]
-    doubt = f", 95% interval {bounds[0]:.1f} to {bounds[1]:.1f}" if bounds else ""
+    doubt = f", 95% interval {short(bounds[0])} to {short(bounds[1])}" if bounds else ""
     solved = f"  solved     {report['solved']:.0%} at their end\n" if "solved" in report else ""
     return (
         f"{report['file']} played {len(report['returns'])} episodes of {report['env']}\n"
-        f"  score      {report['mean']:.1f}{doubt}\n"
+        f"  score      {short(report['mean'])}{doubt}\n"
         f"  falls      {report['falls']}\n"
         f"{solved}"
         f"  decisions  median {times['median']:.3f} ms, 99% within {times['p99']:.3f} ms, "

@@ -6,6 +6,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from functools import partial
 
 from competitor.cli.options import add_env, add_simulators, keywords
+from competitor.figures import short
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -33,5 +34,5 @@ def run(arguments: Namespace) -> None:
     print(f"Wrote {result['out']}. On {result['episodes']} unseen episodes:")
     for name in ("before", "after"):
         mean, falls, weights = result[name].values()
-        score = "most faulted" if mean is None else f"mean {mean:.1f}"
+        score = "most faulted" if mean is None else f"mean {short(mean)}"
         print(f"  {name:<7} {score}, {falls} falls, {weights:,} weights")

@@ -5,6 +5,7 @@ import statistics
 from argparse import ArgumentParser, Namespace
 
 from competitor.cli.options import add_agent, add_simulators, keywords
+from competitor.figures import short
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -26,8 +27,8 @@ def run(arguments: Namespace) -> None:
     print(f"Took {score['agent']}.")
     print(f"{len(returns)} episodes of {score['env']}")
     print(
-        f"  return  mean {score['mean']:.1f}, standard deviation {score['std']:.1f}, "
-        f"from {min(returns):.1f} to {max(returns):.1f}"
+        f"  return  mean {short(score['mean'])}, standard deviation {short(score['std'])}, "
+        f"from {short(min(returns))} to {short(max(returns))}"
     )
     print(
         f"  length  mean {statistics.fmean(lengths):.0f} frames, "
@@ -35,7 +36,7 @@ def run(arguments: Namespace) -> None:
     )
     print(f"  falls   {score['falls']}")
     for task, mean in score.get("tasks", {}).items():
-        print(f"  task {task:<2} {mean:.1f}")
+        print(f"  task {task:<2} {short(mean)}")
     if "solved" in score:
         print(f"  solved  {score['solved']:.0%} at their end")
     if score["faults"]:

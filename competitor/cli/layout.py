@@ -6,10 +6,14 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from competitor.cli.options import add_farm, add_settings, keywords
+from competitor.errors import SettingsError
 from competitor.training.settings import FIELDS
 from envfarm.commandline import add_env_args, printable
 
-_SETTINGS = ("keep", "drop", "relative", "differences", "mirror", "mirror_pairs", "mirror_flip")
+_SETTINGS = (
+    *("keep", "drop", "relative", "differences", "action_range"),
+    *("mirror", "mirror_pairs", "mirror_flip"),
+)
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -28,6 +32,8 @@ def run(arguments: Namespace) -> None:
     options = keywords(arguments)
     settings = {name: options.pop(name) for name in _SETTINGS if name in options}
     if arguments.env and os.path.exists(arguments.env) and not arguments.env.endswith(".py"):
+        if settings or options["config"] or options["env_args"]:
+            raise SettingsError("A trained agent's layout is fixed. To try settings, name its env.")
         layout = of_agent(arguments.env)
     else:
         layout = of_env(options.pop("config"), options, settings)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from competitor.cli.options import add_agent
 from competitor.errors import CompetitorError
+from competitor.figures import short
 from envfarm.commandline import between
 from envfarm.errors import SimulatorFault
 
@@ -65,7 +66,9 @@ def run(arguments: Namespace) -> None:
                     on_step=(lambda: video.frame(env.render, rate)) if video else None,
                 )
                 end = "fell after" if episode.fell else "lasted"
-                print(f"Seed {seed}: return {episode.reward:.1f}; {end} {episode.length} frames.")
+                print(
+                    f"Seed {seed}: return {short(episode.reward)}; {end} {episode.length} frames."
+                )
     except SimulatorFault as fault:
         if video:
             raise CompetitorError(f"The env could not be filmed. {fault}") from None

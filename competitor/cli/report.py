@@ -20,6 +20,8 @@ def run(arguments: Namespace) -> None:
     runs, png = arguments.runs, arguments.png
     if png and os.path.isdir(png):  # as in `report --png RUN`
         runs, png = [png, *runs], ""
+    if png and arguments.out:
+        raise CompetitorError("--png FILE and --out both name the one file to write. Give one.")
     out = png or arguments.out or ("report.html" if png is None else "report.png")
     if png is not None and not out.lower().endswith(".png"):
         raise CompetitorError(f"--png writes a picture, so end the name {out} in .png.")

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from datetime import timedelta
 from typing import Any
 
+from competitor.figures import short
 from envfarm.commandline import printable
 
 
@@ -42,8 +43,10 @@ def run(arguments: Namespace) -> None:
         "memory": f"{status['memory']} transitions",
         "faults": f"{status['faults']}" + f" ({by_farm})" * bool(by_farm),
         "time": timedelta(seconds=round(status["seconds"])),
-        "return": "none yet" if recent is None else f"{recent:.1f} in recent episodes, with noise",
-        "best": "not validated yet" if best is None else f"{best:.1f} in validation",
+        "return": "none yet"
+        if recent is None
+        else f"{short(recent)} in recent episodes, with noise",
+        "best": "not validated yet" if best is None else f"{short(best)} in validation",
         "snapshots": ", ".join(map(str, ["..."] * (len(snapshots) > 8) + snapshots[-8:])) or "none",
     }
     why = f" by its {status['reason']}" if status["state"] == "stopped" else ""

@@ -66,3 +66,7 @@ def env_args(stages: Sequence[Stage]) -> dict[str, Any]:
 def keeps_memory(stage: Stage) -> bool:
     """Under another reward or frame skip, the stored transitions would be wrong."""
     return stage.get("keep_memory", not changes([stage]))
+
+
+def unshaped(stage: Stage) -> Stage:
+    return {key: value for key, value in stage.items() if key not in ("shape", "shaper")}

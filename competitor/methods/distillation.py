@@ -5,6 +5,7 @@ The student drives after the first round, so that it is taught where its own mis
 
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ def distill(
     seed = number("--seed", seed, int, 0, 2**62)
     if os.path.lexists(out):
         raise AgentError(f"{out} exists already. Choose another --out, or remove it.")
+    Path(out).parent.mkdir(parents=True, exist_ok=True)  # or fail now, and not after the teaching
     if pick is None and os.path.isdir(source) and Run(source).agent_path("ensemble").exists():
         pick = "ensemble"
     choice = choose(source, pick, env, env_args)

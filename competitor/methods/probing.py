@@ -81,14 +81,22 @@ def _judge(
     swapped: np.ndarray, mirrored: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each column the sign that fits better, and whether even that does not fit."""
-    errors = {
-        sign: np.square(sign * swapped.mean(1) - mirrored.mean(1)).mean((0, 1)) for sign in (1, -1)
-    }
+    errors = _misses(swapped, mirrored)
+    # Starts may lie further apart than the frames move a feature, so signs go by the movement too.
+    moves = _misses(*(courses - courses[:, :, :1] for courses in (swapped, mirrored)))
     noise = (swapped.var(1, ddof=1) + mirrored.var(1, ddof=1)).mean((0, 1)) / SEEDS
     rounding = 1e-6 * (1 + np.abs(mirrored).max((0, 1, 2)))
     allowed = CHANCE * noise + np.square(SLACK * mirrored.std((0, 1, 2)) + rounding)
     # Partners share a sign, and it stays positive unless the other is clearly better.
-    same, opposite = (errors[sign] + errors[sign][columns] for sign in (1, -1))
-    signs = np.where(2 * opposite + rounding**2 < same, -1, 1)
+    signs = np.ones(len(columns), int)
+    for misses in (errors, moves):  # the movement has the last word
+        same, opposite = (misses[sign] + misses[sign][columns] for sign in (1, -1))
+        signs[2 * opposite + rounding**2 < same] = -1
+        signs[2 * same + rounding**2 < opposite] = 1
     signs[-1] = 1
     return signs, ~(np.where(signs > 0, errors[1], errors[-1]) <= allowed)
+
+
+def _misses(swapped: np.ndarray, mirrored: np.ndarray) -> dict[int, np.ndarray]:
+    """Under each sign, the mean squared gap between the mean courses."""
+    return {s: np.square(s * swapped.mean(1) - mirrored.mean(1)).mean((0, 1)) for s in (1, -1)}

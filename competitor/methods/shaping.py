@@ -99,6 +99,11 @@ def _read(info: Any, name: str) -> Any:
                 f"only: {there or 'nothing'}."
             )
         info = info[key]
+    if np.asarray(info).dtype.kind not in "biuf":
+        within = (
+            f" Name one of its keys: {', '.join(map(str, info))}." if type(info) is dict else ""
+        )
+        raise EnvfarmError(f"--shape reads {name}, which is not a number.{within}")
     return info
 
 

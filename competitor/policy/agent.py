@@ -9,6 +9,7 @@ import numpy as np
 
 from competitor import storage
 from competitor.errors import AgentError
+from competitor.figures import short
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Controller, Pipeline
 
@@ -41,7 +42,7 @@ class Agent(Controller):
         if len(steps) > 1:
             text = f"an ensemble of {len(steps)} from step {min(steps)}"
             text += f" to {max(steps)}" if max(steps) > min(steps) else ""
-        return text if self.score is None else f"{text}, validated at {self.score:.1f}"
+        return text if self.score is None else f"{text}, validated at {short(self.score)}"
 
     def play(
         self, env: Any, realtime: bool = False, noise_level: float = 0, **options: Any

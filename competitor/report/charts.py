@@ -135,12 +135,17 @@ def _plot(
                 grid, low, mean, high = band(curves)
                 dot = "o" if len(grid) == 1 else None
                 axes.plot(grid / unit, mean, linestyle=style, marker=dot, color=f"C{colour}")
+                for places, values in curves:  # where some seeds go on beyond the others
+                    if places[-1] > grid[-1]:
+                        tail = np.append(grid[-1], places[places > grid[-1]])
+                        thin: dict = {"linestyle": style, "color": f"C{colour}", "lw": 0.6}
+                        axes.plot(tail / unit, np.interp(tail, places, values), **thin)
                 axes.fill_between(grid / unit, low, high, color=f"C{colour}", alpha=0.15, lw=0)
     if not axes.lines:
         axes.text(0.5, 0.5, "not recorded", ha="center", color="grey", transform=axes.transAxes)
     elif len(columns) > 1:
         keys = [Line2D([], [], color="black", linestyle=style) for style in styles.values()]
-        axes.legend(keys, columns.values())
+        axes.legend(keys, columns.values(), frameon=True, framealpha=0.9, edgecolor="none")
     axes.set(title=title, xlabel=label)
     axes.set_xlim(left=0)
     axes.grid(alpha=0.25)
@@ -149,11 +154,13 @@ def _plot(
 
 
 def band(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Places, and at each the least, the mean and the most of the curves that reach it."""
-    grid = np.unique(np.concatenate([x for x, _ in curves]))
+    """Places that all the curves reach, and at each their least, their mean and their most."""
+    stop = min(x[-1] for x, _ in curves)
+    start = min(max(x[0] for x, _ in curves), stop)
+    grid = np.unique(np.concatenate([x for x, _ in curves]).clip(start, stop))
     grid = grid[np.unique(np.linspace(0, len(grid) - 1, POINTS).astype(int))]
-    values = np.array([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in curves])
-    return grid, np.nanmin(values, 0), np.nanmean(values, 0), np.nanmax(values, 0)
+    values = np.array([np.interp(grid, x, y) for x, y in curves])
+    return grid, values.min(0), values.mean(0), values.max(0)
 
 
 def _smoothed(curve: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from html import escape
 from typing import Any, NamedTuple
 
+from competitor.figures import short
 from competitor.report import charts
 from competitor.report.history import Group, History, differing
 
@@ -73,7 +74,7 @@ def page(groups: list[Group], film: Film | None) -> str:
 
 def _runs(histories: list[History]) -> str:
     def row(name: str, s: dict[str, Any]) -> list[Any]:
-        best = "-" if s.get("best_score") is None else f"{s['best_score']:.1f}"
+        best = "-" if s.get("best_score") is None else f"{short(s['best_score'])}"
         counts = [f"{s[count]:,}" for count in ("steps", "episodes", "faults")]
         return [name, s["state"], *counts, timedelta(seconds=round(s["seconds"])), best]
 

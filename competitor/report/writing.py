@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -62,4 +63,5 @@ def _film(history: History) -> Film:
             caption = f"Up to {FILM_SECONDS} seconds of seed 0, by the {choice.label}."
             return Film(caption, file.read_bytes())
     except (CompetitorError, EnvfarmError, OSError, ValueError) as error:
-        return Film(f"There is no film. {error}")
+        print(caption := f"There is no film. {error}", file=sys.stderr)
+        return Film(caption)

@@ -14,6 +14,8 @@ _PRESETS: dict[str, dict[str, Any]] = {
     "myoChallengeChaseTagFBVs-v0": {"stateless": True},
     # The elbow's grader also clips actions to [0, 1], though the env declares [-1, 1].
     "myoElbowPose1D6MRandom-v0": {"stateless": True, "action_range": (0, 1)},
+    # Every step costs, so values that start at 0 are hopeful, and that explores the maze.
+    "Grid-v0": {"centre_rewards": False, "discount": 0.95},
     # The network of Mnih et al., with the RL Zoo's rates.
     r"Atari/\w+-v0": {
         "window_length": 4,

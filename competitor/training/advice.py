@@ -18,7 +18,9 @@ def advise(summary: Mapping[str, Any], reproducible: bool) -> Advice:
         return Advice("simulators", f"It has no simulator. {summary['trouble']}")
     times = summary.get("recent_time", {})
     trainer, simulators = shares(times, TRAINER), shares(times, SIMULATORS)
-    if not summary.get("updates") or not trainer["learning"]:
+    if not summary.get("updates"):
+        return Advice(None, "It is still in its --warmup, so the agent has learnt nothing yet.")
+    if not trainer["learning"]:
         return Advice(None, "It is too early to say: the learner has not been timed yet.")
     waiting, idle = trainer["waiting"], simulators["idle"]
     if waiting > NOTABLE:

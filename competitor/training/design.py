@@ -1,7 +1,8 @@
 """What a new run's settings come to on its env: the pipeline, and the mirror if it has one."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from competitor.methods.probing import find_symmetry
 from competitor.methods.selection import select
@@ -9,6 +10,7 @@ from competitor.methods.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
 from competitor.tasks.fit import check_fit, names_of, pipeline_for, pixels_for
 from competitor.training.combinations import refuse_impossible
+from competitor.training.rollout import RAISED, VERSION, Start
 from competitor.training.settings import Config
 from envfarm.layout import Layout
 from envfarm.lease import LeasedEnv
@@ -46,3 +48,12 @@ def _with_tasks_of(env: LeasedEnv, pipeline: Pipeline) -> Pipeline:
     if not task_count(theirs):
         return pipeline
     return replace(pipeline, layout=Layout([*pipeline.layout.leaves[:-1], theirs.leaves[-1]]))
+
+
+def try_rewards(env: LeasedEnv, pipeline: Pipeline, methods: Mapping[str, Any]) -> None:
+    """Play one step with this `shaping` or `hindsight`, so that a mistake in it shows at once."""
+    setup = {"version": VERSION, "stages": pipeline.to_data(), "frame_limit": None, **methods}
+    step = {"steps": 1, "record": False}
+    chunk = env.run("rollout", setup | step | {"start": vars(Start(0))}, pipeline.skip + 1)
+    if chunk["end"] == RAISED:
+        env.run("rollout", step)  # which raises it here

@@ -34,6 +34,9 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
         **({"grey": pixels.grey, "pixel_differences": pixels.differences} if pixels else {}),
     }
     skip: dict[str, Any] = {"action_repeat": agent.pipeline.skip}
+    if with_memory:  # whose rewards are stored
+        current = Run(source).current.run
+        skip |= {"shape": current.shape, "shaper": current.shaper}
     if with_memory and given.get("hindsight", "none") != "none":  # whose goals are in the memory
         skip |= {name: old.get(name) for name in ("hindsight", "hindsight_goals")}
     for name, value in (fixed | skip if with_memory else fixed).items():

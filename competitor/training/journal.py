@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from competitor.errors import CompetitorError
+from competitor.figures import short
 from competitor.training import tables
 from competitor.training.collection import Ending
 from competitor.training.metrics import Metrics
@@ -66,7 +67,9 @@ class Journal:
         self.metrics.scalars(step, {f"tasks/validate_reward_{t}": by_task[t] for t in by_task})
         if trial.score is not None:
             self._tables[tables.VALIDATIONS].add(self._when(step) | scores | notes)
-            known = [f"{n} {s:.1f}" for n, s in (scores | {"best": best}).items() if s is not None]
+            known = [
+                f"{n} {short(s)}" for n, s in (scores | {"best": best}).items() if s is not None
+            ]
             known += [] if notes["solved"] is None else [f"solved {notes['solved']:.0%}"]
             self.say(step, f"validation: {', '.join(known)}")
         for filmed in (end.notes for end in trial.episodes.values() if "film" in end.notes):

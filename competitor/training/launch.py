@@ -18,17 +18,18 @@ from typing import TYPE_CHECKING, Any
 
 from competitor import storage
 from competitor.errors import CompetitorError, RunError
-from competitor.methods import shaping
+from competitor.methods import curriculum, shaping
 from competitor.tasks.fit import names_of
 from competitor.training.combinations import suggestions
 from competitor.training.crew import Crew
-from competitor.training.design import design
+from competitor.training.design import design, try_rewards
 from competitor.training.leases import Leases
 from competitor.training.plan import Plan, next_stage, plan
 from competitor.training.request import Place, Request
 from competitor.training.run import Run, lock, refuse_occupied
 from competitor.training.signals import STAGE, STEPS, STOP_FILE, TARGET, TIME_LIMIT, StopRequest
 from envfarm.address import Farms
+from envfarm.fingerprint import Fingerprint, differences, local_copy
 from envfarm.keys import KeyFile
 
 if TYPE_CHECKING:
@@ -125,11 +126,20 @@ def _crew(p: Plan, request: Request) -> Iterator[tuple[Crew, dict[str, Any]]]:
             p.task = replace(p.task, frame_limit=s.max_episode_length or unlimited)
         stages = [p.config.at(stage).run for stage in range(p.stage, len(s.stage) + 1)]
         observed = [] if p.pipeline.pixels else names_of(envs[0], p.pipeline.layout)
-        shaped, *_ = [shaping.prepare(stage.shape, stage.shaper, observed) for stage in stages]
+        shapings = [shaping.prepare(stage.shape, stage.shaper, observed) for stage in stages]
+        if not p.old:
+            leases.require(p.pipeline, envs)
+            for stage, shaped in enumerate(shapings):
+                same_env = not curriculum.env_args(s.stage[:stage])
+                if same_env and (shaped or p.config.hindsight):
+                    methods = {"shaping": shaped, "hindsight": p.config.hindsight}
+                    try_rewards(envs[0], p.pipeline, methods)
+        elif p.farm:
+            p.notes += _local_edits(p.task.id, envs[0].fingerprint)
         size = s.workers or (len(envs) if s.reproducible else leases.most)
-        methods = shaped, p.config.hindsight
+        rewards = shapings[0], p.config.hindsight
         with Crew(
-            envs, size, leases, p.pipeline, p.task.frame_limit, s.reproducible, *methods
+            envs, size, leases, p.pipeline, p.task.frame_limit, s.reproducible, *rewards
         ) as crew:
             yield (
                 crew,
@@ -140,6 +150,12 @@ def _crew(p: Plan, request: Request) -> Iterator[tuple[Crew, dict[str, Any]]]:
                     "launches": list(p.old.launches) if p.old else [],
                 },
             )
+
+
+def _local_edits(env_id: str, theirs: Fingerprint) -> list[str]:
+    changed = ", ".join(differences(local_copy(env_id, theirs), theirs))
+    note = f"This machine's copy of the env differs from the farms' in {changed}. Theirs is used."
+    return [note] if changed else []
 
 
 def _check_device(p: Plan, asked: bool) -> None:

@@ -80,6 +80,12 @@ def _new(request: Request) -> Plan:
         result.given = old | values
         result.config = Config.of(result.given, defaults)
         result.pipeline = replace(load(source).pipeline, skip=result.config.run.action_repeat)
+        features = result.pipeline.features
+        if result.config.run.stateless and features and len(features.changes):
+            raise SettingsError(
+                f"{source} sees differences between observations, which --stateless rules out. "
+                "Start from another agent, or give --no-stateless."
+            )
         result.origin = {"source": source, "memory": request.init_memory}
     refuse_occupied(result.path)
     return result
@@ -96,7 +102,10 @@ def _resumed(request: Request, old: Run) -> Plan:
     if "steps" in values and in_last_stage and old.config.run.is_met_by(status.get("best_score")):
         values = {"target_reward": None} | values  # or it would stop before the first step
     config = old.config.resumed(values)
-    if config.run.stage[: old.stage] != entered:
+    past, wanted = list(entered), list(config.run.stage[: old.stage])
+    if past and wanted and not status["memory"]:  # nothing is stored under this stage's reward
+        past[-1], wanted[-1] = (curriculum.unshaped(stages[-1]) for stages in (past, wanted))
+    if wanted != past:
         raise SettingsError(f"The run is in stage {old.stage}. Only later stages can change.")
     if config.run.steps < (done := status["steps"]):
         raise SettingsError(

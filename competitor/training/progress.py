@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from tqdm import tqdm
 
+from competitor.figures import short
+
 LINE_SECONDS = 10.0
 
 
@@ -63,4 +65,4 @@ class Progress:
 
 
 def _recent(value: float | None) -> str:
-    return "return -" if value is None else f"return {value:.1f}"
+    return "return -" if value is None else f"return {short(value)}"

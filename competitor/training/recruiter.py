@@ -112,7 +112,8 @@ class Recruiter:
             self._note(farm, error)
             return 0
         if not free and not farm.held:
-            farm.trouble, farm.error = f"The farm at {address} has no free slot.", None
+            farm.trouble = f"The farm at {address} has no free slot, or is stopping."
+            farm.error = None
         return free
 
     def _lease(self, address: Address, farm: _Farm) -> None:

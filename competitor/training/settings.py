@@ -201,6 +201,11 @@ class RunSettings(Settings):
         super().__post_init__()
         if self.parameter_noise_share + self.noiseless_share > 1 + 1e-9:
             raise SettingsError("--parameter-noise-share and --noiseless-share add up to over 1.")
+        if not self.validate_episodes and any("at_step" not in stage for stage in self.stage):
+            raise SettingsError(
+                "A stage that has only at_score needs validation, to begin. "
+                "Give it an at_step, or raise --validate-episodes."
+            )
         for name, plain in _STATELESS.items():
             if self.stateless and getattr(self, name) != plain:
                 raise SettingsError(

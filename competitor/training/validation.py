@@ -200,7 +200,10 @@ class Validation:
 
     def _restore_best(self) -> None:
         if self._run.default_pick == "best" and (best := self._read("best")):
-            if best.task.args == self._run.task.args:
+            if (best.task.args, best.pipeline.skip) == (
+                self._run.task.args,
+                self._run.pipeline.skip,
+            ):
                 self.best_score = best.score
                 return
             earlier = self._run.path / f"stage-{self._run.stage - 1}.agent"

@@ -10,8 +10,10 @@ import os
 import platform
 import signal
 import sys
+import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -43,6 +45,8 @@ class Residence:
         wanted = keeper.digest(orders, key, code) + sys.executable + json.dumps(versions())
         if (running := self._running()) and running["digest"] == wanted:
             return running["serving"] | {"did": "already up"}
+        if running:
+            _try_out(orders, key, code)
         did = "restarted" if self.down(drain)["did"] == "stopped" else "started"
         reading, writing = os.pipe()
         if not os.fork():
@@ -112,6 +116,16 @@ class Residence:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             drain = self.folder / "drain"
             kept.stop(float(drain.read_text()) if drain.exists() else 0)
+
+
+def _try_out(orders: Orders, key: bytes, code: Code) -> None:
+    """Beside the farm that is running, so that a mistake does not take that one down."""
+    small = replace(orders, host="127.0.0.1", port=0, capacity=1)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            keeper.Keeper(small, key, code, Path(folder)).stop(0)
+    except EnvfarmError as error:
+        raise EnvfarmError(f"{error} The farm that was there is still up, as it was.") from None
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:

@@ -112,7 +112,7 @@ def build(
             Path(scratch, name).write_bytes(data)
         checked = check(choice.agent, Path(scratch), forms, venue, seeds)
     files[_DOCKERFILE] = _dockerfile(files).encode()
-    return files, {"check": checked} | manifest.describe(choice, origin, files)
+    return files, {"check": checked} | manifest.describe(choice, origin, files, venue.env)
 
 
 def write(folder: Path, files: Mapping[str, bytes], content: dict[str, Any]) -> None:

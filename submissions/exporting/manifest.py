@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 from competitor import storage
 from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
+from competitor.tasks.fit import names_of
 from competitor.training.choice import Choice
+from envfarm.lease import LeasedEnv
 from submissions.defaults import FORMS
 from submissions.errors import ExportError
 from submissions.journal import now
@@ -28,7 +30,9 @@ class Manifest(NamedTuple):
     changed: list[str]  # files that are missing, or no longer match their checksums
 
 
-def describe(choice: Choice, source: Path, files: Mapping[str, bytes]) -> dict[str, Any]:
+def describe(
+    choice: Choice, source: Path, files: Mapping[str, bytes], env: LeasedEnv
+) -> dict[str, Any]:
     agent, pipeline = choice.agent, choice.agent.pipeline
     packages = ["competitor", "numpy", *["onnx", "onnxruntime"] * (FORMS["onnx"] in files)]
     return {
@@ -41,7 +45,7 @@ def describe(choice: Choice, source: Path, files: Mapping[str, bytes]) -> dict[s
         "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
         "shapes": {"obs": [pipeline.layout.size], "action": list(pipeline.scale.low.shape)},
         "sha256": {name: checksum(data) for name, data in files.items()},
-        "features": [] if pipeline.pixels else pipeline.layout.names,
+        "features": [] if pipeline.pixels else names_of(env, pipeline.layout),
         "stages": pipeline.to_data(),
     }
 

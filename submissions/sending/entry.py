@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from competitor.figures import short
 from competitor.policy.agent import Agent
 from competitor.training.choice import Choice
 from envfarm.address import Farms
@@ -43,7 +44,7 @@ class Entry:
         """The least check: the agent plays its own env to the end."""
         with self.venue() as venue:
             episodes = venue.play(self.agent, self.seeds(1))
-        returns = ", ".join(f"{episode.reward:.1f}" for episode in episodes.values())
+        returns = ", ".join(f"{short(episode.reward)}" for episode in episodes.values())
         self.say(f"The agent plays {venue.task.id} here, and scores {returns}.")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from tqdm import tqdm
 
+from competitor.figures import short
 from competitor.tasks.fit import check_fit
 from envfarm import ids
 from envfarm.layout import LayoutError
@@ -98,7 +99,7 @@ class _Osim:
                 total += _number(reply["reward"], "reward")
                 bar.update()
         self._returns.append(total)
-        self._entry.say(f"Episode {count}: return {total:.1f} in {steps} steps.")
+        self._entry.say(f"Episode {count}: return {short(total)} in {steps} steps.")
 
 
 class OverHttp(_Osim):

@@ -31,6 +31,8 @@ def test_a_farm_list_reads_as_people_save_it(tmp_path):
         "box port = 2000 slots=8",
         "Capacity,Host,Port\r8,box,2000\r,,\r",
         "box:2000\nbox:2000,,8",
+        "Machine,Cores\nbox:2000,8",
+        "hostname\nbox:2000 8",
     ],
 )
 def test_a_port_and_a_capacity_read_alike_in_every_spelling(tmp_path, text, encoding):

@@ -18,6 +18,7 @@ from support import (
     fails,
     flags,
     own_env,
+    run,
     status,
     succeeds,
     wait_until,
@@ -159,6 +160,8 @@ def test_this_machine_needs_no_ssh_and_a_farm_that_cannot_start_says_why_once(
     assert (result.returncode, result.stdout.count("no licence file")) == (1, 1)
     try:
         assert "started" in succeeds("envfarm", *up, "--env", COUNTER)
+        mistyped = run("envfarm", *up, "--env", "Typo-v0")
+        assert (mistyped.returncode, "still up" in mistyped.stdout) == (1, True)
         assert Farmer(place, key).acq_env().reset()[0] == 0
     finally:
         assert "stopped" in succeeds("envfarm", "down", place, "--drain", 0)

@@ -39,3 +39,19 @@ class Limbs:
         self.hands = self.hands + self.gains * action
         reward = -float(np.abs(self.hands - self.level).sum())
         return self.observe(), reward, False, {"cost": {"effort": np.abs(action).sum()}}
+
+
+class Cart:
+    """Its starts lie much further apart than a few frames can move it."""
+
+    action_space = gymnasium.spaces.Box(0, 1, (2,))
+    action_names = ("push_left", "push_right")
+
+    def reset(self, seed=None):
+        self.place, self.speed = np.random.default_rng(seed).uniform(-2, 2), 0.0
+        return {"place": self.place, "speed": self.speed}
+
+    def step(self, action):
+        self.speed += 0.1 * (action[1] - action[0] - self.speed)
+        self.place += 0.1 * self.speed
+        return {"place": self.place, "speed": self.speed}, -abs(self.place), False, {}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from competitor.agents import fused
 from competitor.agents.ddpg import DDPG
 from competitor.agents.ddpg_settings import CLASSIC, DDPGSettings
-from competitor.memory.batches import Batches
+from competitor.memory.batches import Batches, Extras
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -146,3 +146,20 @@ def test_without_the_library_torch_learns_and_the_path_says_why(monkeypatch, tmp
     learner = DDPG(DDPGSettings(), 4, 2, seed=0)
     assert learner.path == "torch on cpu (the fused kernel is not built for this machine)"
     assert np.isfinite(learn(learner, random_batches(1, 4, 4, 2))["critic_loss"])
+
+
+def test_the_kernel_weighs_transitions_and_reports_their_errors_as_autograd_does():
+    batches = random_batches(3, 21, 5, 2)
+    extras = Extras(np.random.default_rng(3).random((3, 21), np.float32))
+    ours, theirs, unweighted = (
+        DDPG(DDPGSettings(hidden=16, batch_size=21, fused=fused), 5, 2, 0)
+        for fused in (True, False, True)
+    )
+    for learner, given_extras in ((ours, extras), (theirs, extras), (unweighted, None)):
+        learner.learn(batches, np.random.default_rng(1), given_extras)
+    assert ours.errors == pytest.approx(theirs.errors, abs=1e-3)
+    slope, same, other = (
+        one.state()["critics.weight2.exp_avg"] for one in (ours, theirs, unweighted)
+    )
+    assert slope == pytest.approx(same, abs=1e-5)
+    assert slope != pytest.approx(other, abs=1e-5)

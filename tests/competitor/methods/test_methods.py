@@ -272,3 +272,37 @@ def test_a_distilled_actor_is_smaller_and_scores_about_as_its_teacher(trained, t
     assert after["weights"] < before["weights"] / 10
     assert after["mean"] > before["mean"] - 0.15 > -1  # random actions score -3.3
     assert competitor.evaluate(out, env=TARGET, episodes=20)["mean"] == after["mean"]
+
+
+def test_a_mirror_finds_the_sign_of_a_feature_that_starts_anywhere():
+    layout = succeeds("competitor", "layout", f"{SIMS}/limbs.py:Cart", "--mirror", "--json")
+    assert [row["mirror"] for row in json.loads(layout)["features"]] == ["-place", "-speed"]
+
+
+def test_after_a_change_of_frame_skip_the_runs_agent_has_the_new_one(train):
+    run = train(steps=210, validate_interval=100, stage=[{"at_step": 200, "action_repeat": 2}])
+    assert run.agent().pipeline.skip == 2
+    assert competitor.load(run.path / "stage-0.agent").pipeline.skip == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"stage": [{"at_step": 200, "shaper": "halvd"}]}, "no shaper 'halvd'"),
+        ({"shape": "info.cost"}, "not a number. Name one of its keys"),
+    ],
+)
+def test_shaping_that_the_farm_cannot_do_is_refused_before_a_run_is_written(
+    train, tmp_path, settings, message
+):
+    with pytest.raises(EnvfarmError, match=message):
+        train(steps=300, **settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_new_run_inherits_neither_state_if_stateless_nor_memory_of_another_reward(train):
+    old = train("old", steps=20, differences="tilt", shape="1")
+    with pytest.raises(SettingsError, match="--stateless rules out"):
+        train(init_from=old, stateless=True)
+    with pytest.raises(SettingsError, match="--shape must be"):
+        train(init_from=old, init_memory=True, shape="2")

@@ -62,12 +62,7 @@ def test_a_table_that_went_through_a_spreadsheet_reads_the_same(runs, tmp_path):
 def test_seeds_share_a_band_from_the_least_to_the_most(runs):
     assert [len(group.histories) for group in grouped([History(run) for run in runs])] == [2, 1]
     curves = [np.array([[0, 2], [0, 4]]), np.array([[1, 3], [6, 6]])]
-    assert np.array(charts.band(curves)).tolist() == [
-        [0, 1, 2, 3],
-        [0, 2, 4, 6],
-        [0, 4, 5, 6],
-        [0, 6, 6, 6],
-    ]
+    assert np.array(charts.band(curves)).tolist() == [[1, 2], [2, 4], [4, 5], [6, 6]]
 
 
 @pytest.fixture(scope="module")
