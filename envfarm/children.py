@@ -33,15 +33,19 @@ class Channel:
         return self.socket.fileno()
 
     def send(self, data: bytes, timeout: float | None = None) -> None:
-        self.socket.settimeout(timeout)
+        self._allow(timeout)
         try:
             self.socket.sendall(_LENGTH.pack(len(data)) + data)
         except ConnectionError:
             raise EOFError from None
 
     def receive(self, timeout: float | None = None) -> bytes:
-        self.socket.settimeout(timeout)
+        self._allow(timeout)
         return self._read(*_LENGTH.unpack(self._read(_LENGTH.size)))
+
+    def _allow(self, timeout: float | None) -> None:
+        if timeout != self.socket.gettimeout():  # setting it is a system call
+            self.socket.settimeout(timeout)
 
     def _read(self, size: int) -> bytes:
         parts = []

@@ -43,7 +43,7 @@ def _replay(agent: competitor.Agent, pipe: Any) -> None:
         actions.append(agent.act(observation))
         observation, _, over, _, _ = env.step(actions[-1])
     pipe.send(len(actions))
-    while pipe.recv():
+    while _is_asked(pipe):
         frames, began = 0, time.monotonic()
         while time.monotonic() < began + SECONDS:
             env.reset(seed=0)
@@ -51,6 +51,13 @@ def _replay(agent: competitor.Agent, pipe: Any) -> None:
                 env.step(action)
             frames += len(actions)
         pipe.send(frames / (time.monotonic() - began))
+
+
+def _is_asked(pipe: Any) -> bool:
+    try:
+        return pipe.recv()
+    except EOFError:
+        return False
 
 
 def bare(agent: competitor.Agent) -> Turn:
