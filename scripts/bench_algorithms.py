@@ -118,11 +118,11 @@ def _pixel_memory() -> float:
 
 
 def _pong_speed(run: Path, steps: int) -> float:
-    """Emulator frames a second, over the second half of a run that has stopped exploring."""
+    """Emulator frames a second, from the first episode's end, in a run that hardly explores."""
     plain = (
         "--no-double --no-dueling --n-step 1 --epsilon-steps 1 --warmup 200 --validate-episodes 0"
     )
-    train_afresh(PONG, run, "--steps", steps, *plain.split(), "--workers", 1)
+    train_afresh(PONG, run, "--steps", steps, *plain.split(), "--workers", 1, "--threads", 2)
     first, *_, last = tables.read(run / tables.EPISODES)
     return 4 * (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
 
@@ -130,8 +130,8 @@ def _pong_speed(run: Path, steps: int) -> float:
 def atari(results: Results, out: Path) -> None:
     results.once("pixel memory", _pixel_memory)
     for turn in range(3):
-        results.once(f"pong ours {turn}", _pong_speed, out / "pong", 3500)
-        results.once(f"pong sb3 {turn}", peer, "pong", 1500)
+        results.once(f"pong ours {turn}", _pong_speed, out / "pong", 2700)
+        results.once(f"pong sb3 {turn}", peer, "pong", 1200)
 
 
 def main() -> None:
