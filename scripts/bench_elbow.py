@@ -73,7 +73,7 @@ def peer(algorithm: str, seed: int, most_seconds: float) -> dict[str, Any]:
 def main() -> None:
     options = parser(__doc__, "elbow")
     options.add_argument("--seeds", type=int, default=3)
-    options.add_argument("--peers", nargs="*", default=list(PEER_STRIDE))
+    options.add_argument("--peers", nargs="*", default=["SAC"], choices=PEER_STRIDE)
     options.add_argument("--most-seconds", type=float, default=300, help="for each peer's run")
     a = options.parse_args()
     results = Results(a.out)

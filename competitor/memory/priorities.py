@@ -44,7 +44,7 @@ class Priorities:
         self._power = power
         self._tree = SumTree(ring.capacity)
         self._highest = 1.0
-        self._known = 0  # rows
+        self._oldest = self._known = 0  # the rows from one up to the other are in the tree
 
     def draw(
         self, shape: tuple[int, int], window: int, correction: float, rng: np.random.Generator
@@ -73,12 +73,14 @@ class Priorities:
 
     def _catch_up(self) -> None:
         ring = self._ring
+        if (forgotten := max(self._oldest, ring.written - ring.capacity)) < ring.oldest:
+            self._tree.put(np.arange(forgotten, ring.oldest) % ring.capacity, 0)
         if (start := max(self._known, ring.oldest)) < ring.written:
             rows = np.arange(start, ring.written)
             before = ring.previous(rows)
             self._tree.put(rows % ring.capacity, 0)
             self._tree.put(before[before >= ring.oldest] % ring.capacity, self._highest)
-        self._known = ring.written
+        self._oldest, self._known = ring.oldest, ring.written
 
     def state(self) -> dict[str, np.ndarray]:
         self._catch_up()

@@ -260,6 +260,7 @@ class Config:
                 f"{' or '.join(owners)}."
             )
         algorithm = ALGORITHMS[name]
+        given = {key: value for key, value in given.items() if key not in algorithm.unused}
         defaults = dict(algorithm.defaults)
         if str(given.get("pixels")).lower() != "none":
             defaults |= _FOR_PIXELS
@@ -294,6 +295,13 @@ class Config:
 
     def resumed(self, changes: Mapping[str, Any]) -> "Config":
         old = self.values()
+        if (algo := RunSettings.pick({"algo": changes.get("algo", old["algo"])}).algo) != old[
+            "algo"
+        ]:
+            raise SettingsError(
+                f"--algo cannot change on resume: the run has {old['algo']}, not {algo}. "
+                "Leave it out, or start a run with --init-from."
+            )
         config = Config.of(old | dict(changes))
         refused = [
             f"{flag(name)} cannot change on resume: the run has {old[name]}, not {value}. "

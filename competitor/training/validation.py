@@ -40,6 +40,7 @@ class Validation:
         self._trial: Trial | None = None
         self._own_trial: Trial | None = None  # the candidate's
         self._scores: dict[int, float] = {}  # of the snapshots that are kept
+        self._scout: Ensemble | None = None  # one that has met the target, and waits its turn
         self._alone = False  # this validation leaves the ensemble out
         self._stale = False  # the ensemble has changed since it was scored
         self.validated_at = 0
@@ -61,6 +62,10 @@ class Validation:
         """Take a snapshot, and start to validate it, if that is due or this step is the `last`."""
         s = self._settings
         due = step // s.validation_steps > self.validated_at // s.validation_steps
+        if last:
+            self._scout = None
+        elif self._scout and not self.busy:
+            self.follow_up(self._scout)
         if not self.busy and (due or (last and step > self.validated_at)):
             self._begin(snapshot(), alone=False)
         elif s.snapshot_interval and (
@@ -71,7 +76,11 @@ class Validation:
             self._join(self._keep(snapshot()), just_below)
 
     def follow_up(self, scout: Ensemble) -> None:
-        """Validate a snapshot that has met the target once, unless a newer one has been."""
+        """Validate a snapshot that has met the target once, unless a newer one has been.
+
+        Slow simulators may be validating all the time, so it goes before whatever else is due.
+        """
+        self._scout = scout if self.busy else None
         if not self.busy and _step(scout) > self.validated_at:
             self._begin(scout, alone=True)
 
@@ -103,9 +112,10 @@ class Validation:
                 self._scores[_step(candidate)] = score
             self._save(_step(candidate), candidate, score)
             self._join(candidate, score)
+            wanted = self._scout and _step(self._scout) > _step(candidate)
             if len(self._joined) == 1:
                 [self.ensemble_score], self._stale = self._joined.values(), False
-            elif self._stale and not (self._alone or self._settings.is_met_by(score)):
+            elif self._stale and not (self._alone or wanted or self._settings.is_met_by(score)):
                 self._stale = False
                 self._trial = Trial(self._ensemble(), self._seeds)
                 self._advance()

@@ -85,3 +85,12 @@ def test_the_steps_between_stop_where_the_return_does():
     between = ring.gather(ring.between(np.array([[0, 1, 2]]), 1, 3, 0.5))
     assert between.discount[0].tolist() == [0.5, 0.25, 0.5, 0, 0, 0]
     assert between.observation[0, :3, 0].tolist() == [1, 2, 2]
+
+
+def test_a_memory_that_was_emptied_draws_only_what_came_after():
+    ring, rng = Ring(100_000, 1, 1), np.random.default_rng(0)
+    add_episode(ring, [0] * 90_000)
+    (priorities := Priorities(ring, 1)).draw((1, 1), 1, 1, rng)
+    ring.forget()
+    add_episode(ring, [0])
+    assert priorities.draw((1, 2), 1, 1, rng)[0].tolist() == [[90_001] * 2]

@@ -1,6 +1,7 @@
 """Whole runs, on real farms."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,9 @@ from competitor.memory.ring import Ring
 from competitor.policy.ace import Ensemble
 from competitor.policy.network import Network
 from competitor.training.checkpoints import Checkpoints
+from competitor.training.lane import Done
+from competitor.training.rollout import FELL, Chunk
+from competitor.training.validation import Validation
 from envfarm import EnvfarmError, Farmer
 
 
@@ -231,3 +235,20 @@ def test_snapshots_between_validations_never_push_out_the_one_they_are_ranked_by
     plan = {"steps": 490, "validate_interval": 300, "snapshot_interval": 50, "ace": 2}
     run = competitor.train(COUNTER, tmp_path / "run", reproducible=True, **plan, **TINY)
     assert [member.step for member in run.agent("ensemble").policy.members] == [300, 490]
+
+
+def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next(copy):
+    run, results = competitor.Run(copy), []
+    member = run.agent("latest").policy.members[0]
+    validation = Validation(run, results.append)
+
+    def snapshot(step):
+        return Ensemble([replace(member, step=step)])
+
+    validation.consider(4000, lambda: snapshot(4000), last=False)
+    validation.follow_up(snapshot(4100))
+    for _ in range(2):
+        while job := validation.next_job():
+            validation.record(Done(None, job, [Chunk(None, [], [], [], FELL, 1.0, 1)]))
+        validation.consider(9000, lambda: snapshot(9000), last=False)
+    assert [result.step for result in results] == [4000, 4100]
