@@ -38,18 +38,18 @@ class ActionScale:
 class ActionChoice:
     """For discrete actions: a value for each of `size` choices, of which the highest is taken."""
 
-    def __init__(self, size: int, start: int = 0) -> None:
+    def __init__(self, size: int, start: int = 0, dtype: Any = np.int64) -> None:
         if size < 1:
             raise ValueError("it has no action to choose")
         self.size = size
-        self.dtype = np.dtype(np.int64)
+        self.dtype = np.dtype(dtype)
         self.low, self.high = np.array(start), np.array(start + size - 1)
 
     def __call__(self, action: Any) -> Any:
         array = np.asarray(action)
         if array.size != self.size:
             raise ValueError(f"The action has {array.size} values, for {self.size} choices.")
-        return self.low + array.argmax()
+        return self.dtype.type(self.low + array.argmax())
 
     def to_data(self) -> dict[str, Any]:
-        return {"size": self.size, "start": int(self.low)}
+        return {"size": self.size, "start": int(self.low), "dtype": self.dtype.name}

@@ -36,6 +36,8 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
     arguments = {**defaults, **args}
     screen = arguments.pop(views.SCREEN, False)
     several = arguments.pop(views.TASKS, None)
+    if screen not in (True, False):
+        raise EnvfarmError(f"{views.SCREEN} must be true or false, not {screen!r}.")
     if screen and arguments.setdefault("render_mode", "rgb_array") != "rgb_array":
         raise EnvfarmError(
             "An env that observes its screen cannot open a window too. Film it with --video."

@@ -25,7 +25,10 @@ def describe(space: Any) -> dict[str, Any]:
         start = getattr(space, "start", None)
         return {"kind": "MultiDiscrete", "nvec": space.nvec, "start": start, "dtype": _type(space)}
     if "Discrete" in kinds:
-        return {"kind": "Discrete", "n": int(space.n), "start": int(getattr(space, "start", 0))}
+        # Gymnasium 1.2 has no other type, and takes no such argument.
+        other = {} if getattr(space, "dtype", None) in (None, np.int64) else {"dtype": _type(space)}
+        start = int(getattr(space, "start", 0))
+        return {"kind": "Discrete", "n": int(space.n), "start": start, **other}
     if hasattr(space, "low") and hasattr(space, "high"):
         shape = getattr(space, "shape", None) or np.shape(space.low)
         low, high = (

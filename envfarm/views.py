@@ -1,6 +1,7 @@
 """What any env can be made into by an argument: its own screen, or several tasks in one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -24,7 +25,9 @@ class Screen(gymnasium.ObservationWrapper[Any, Any, Any]):
         self.observation_space = spaces.Box(0, 255, self.reset()[0].shape, np.uint8)
 
     def observation(self, observation: Any) -> np.ndarray:
-        picture = np.asarray(self.env.render())
+        picture = np.empty(0)
+        with suppress(NotImplementedError):
+            picture = np.asarray(self.env.render())
         if picture.ndim not in (2, 3):
             raise EnvfarmError(
                 f"{SCREEN} needs an env whose `render` gives a picture, under render_mode "

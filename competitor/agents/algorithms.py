@@ -66,7 +66,7 @@ ALGORITHMS = {
     "pg": Algorithm(
         "pg:PolicyGradient",
         PGSettings,
-        _Q | {"warmup": 0, "updates_per_step": 0.01, "actor_lr": 3e-3, "critic_lr": 3e-3},
+        _Q | {"warmup": 0, "updates_per_step": 0.004, "actor_lr": 3e-3, "critic_lr": 3e-3},
         "sampled",
         values=None,
         unused=(*_NOISE, "noiseless_share", "recency", "heads", "mirror"),

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(layout))
         return
     for kind, rows in layout.items():
-        print(f"{len(rows)} {kind}")
+        print(f"{len(rows)} {kind[:-1] if len(rows) == 1 else kind}")
         width = max(len(row["name"]) for row in rows)
         for place, row in enumerate(rows):
             print(printable(f"{place:5}  {row['name']:<{width}}  {_remarks(row)}").rstrip())

@@ -201,13 +201,8 @@ class Ring:
         steps, discounts = (np.stack(each, -1).reshape(len(first), -1) for each in (rows, weights))
         return self._draw(steps, steps, np.zeros_like(discounts), discounts, window)
 
-    def episodes(
-        self, tails: list[int], count: int, window: int, discount: float, rng: np.random.Generator
-    ) -> Draw:
-        """The steps of the episodes that end at `tails`, shuffled into `count` batches.
-
-        Each step's transition reaches to its episode's end.
-        """
+    def episodes(self, tails: list[int], window: int, discount: float) -> Draw:
+        """One batch of all steps of the episodes that end at `tails`, each reaching to its end."""
         steps, previous, rewards = [], self._columns["previous"], self._columns["reward"]
         for tail in tails:
             row, total, weight = tail, 0.0, 1.0
@@ -216,9 +211,7 @@ class Ring:
                 row, weight = before, weight * discount
                 steps.append((row, tail, total, weight))
         table = np.array(steps).reshape(-1, 4)
-        table = rng.permutation(table[self.usable(table[:, 0].astype(np.int64), window)])
-        size = len(table) // count
-        columns = table[: count * size].T.reshape(4, count, size)
+        columns = table[self.usable(table[:, 0].astype(np.int64), window)].T[:, None]
         first, last = columns[:2].astype(np.int64)
         returns, weights = columns[2:].astype(np.float32)
         return self._draw(first, last, returns, weights, window)

@@ -77,9 +77,17 @@ def tasks(figure: Figure, groups: list[Group]) -> None:
     across = min(len(known), 4)
     down = -(-len(known) // across)
     figure.set_figheight(0.6 + 2.4 * down)
-    grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    grid = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, task in zip(grid, known, strict=False):
-        _plot(axes, groups, EPISODES, "steps", {"real_return": ""}, f"Task {task}", task)
+        _plot(
+            axes,
+            groups,
+            EPISODES,
+            "steps",
+            {"real_return": ""},
+            f"Training return, task {task}",
+            task,
+        )
     for axes in grid[len(known) :]:
         axes.set_visible(False)
     _legend(figure, groups)
@@ -143,6 +151,7 @@ def _plot(
                 axes.fill_between(grid / unit, low, high, color=f"C{colour}", alpha=0.15, lw=0)
     if not axes.lines:
         axes.text(0.5, 0.5, "not recorded", ha="center", color="grey", transform=axes.transAxes)
+        axes.tick_params(labelbottom=False, labelleft=False)
     elif len(columns) > 1:
         keys = [Line2D([], [], color="black", linestyle=style) for style in styles.values()]
         axes.legend(keys, columns.values(), frameon=True, framealpha=0.9, edgecolor="none")

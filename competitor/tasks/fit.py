@@ -30,7 +30,8 @@ def pipeline_for(
     except LayoutError as error:
         raise SettingsError(f"{env.env_id} cannot be trained on. {error}") from None
     if isinstance(space, Discrete):
-        return Pipeline(skip, layout, window, ActionChoice(int(space.n), int(space.start)))
+        choice = ActionChoice(int(space.n), int(space.start), space.dtype)
+        return Pipeline(skip, layout, window, choice)
     if not within:
         return Pipeline(skip, layout, window, ActionScale(space.low, space.high, space.dtype))
     low, high = np.maximum(space.low, within[0]), np.minimum(space.high, within[1])
@@ -69,7 +70,11 @@ def check_fit(pipeline: Pipeline, observation: Any, action_space: Any) -> None:
         raise misfit(str(error)) from None
     ours = pipeline.scale
     if isinstance(ours, ActionChoice):
-        if action_space == (choices := Discrete(ours.size, start=int(ours.low))):
+        choices = Discrete(ours.size, start=int(ours.low))
+        if isinstance(action_space, Discrete) and (action_space.n, action_space.start) == (
+            ours.size,
+            ours.low,
+        ):
             return
         raise misfit(f"It was trained on the actions {choices}, but the env takes {action_space}.")
     if isinstance(action_space, Box):

@@ -46,7 +46,7 @@ def ensemble(
     out: Source,
     *,
     ace: int = 10,
-    vote: str = RunSettings.vote,
+    vote: str | None = None,
     episodes: int = 5,
     pick: str | int | None = None,
     env: str | None = None,
@@ -64,7 +64,7 @@ def ensemble(
     sources = [sources] if isinstance(sources, str | os.PathLike) else sources
     ace = number("--ace", ace, int, 1, MOST_MEMBERS)
     episodes = number("--episodes", episodes, int, 1, MAX_EPISODES)
-    vote = RunSettings(vote=vote).vote
+    vote = vote and RunSettings(vote=vote).vote
     if not sources:
         raise SettingsError("Name one run or agent file at least.")
     if os.path.lexists(out):
@@ -77,6 +77,7 @@ def ensemble(
             "Actors that propose actions cannot vote with networks that score each choice. "
             "Join runs of ddpg only with each other."
         )
+    vote = vote or ("mean" if first.agent.policy.chooses else RunSettings.vote)
     with open_arena(first, pipeline, episodes, farm, key_file, workers, allow_mismatch) as arena:
         policy, score = select(arena, candidates, ace, vote, episodes, say)
     agent = Agent(pipeline, policy, first.task, score)

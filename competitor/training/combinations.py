@@ -1,5 +1,6 @@
 """What an env suggests of the settings, and which settings cannot work together or on it."""
 
+from collections.abc import Collection
 from typing import Any
 
 from gymnasium.spaces import Box, Discrete
@@ -8,6 +9,7 @@ from competitor.agents.settings import ReplaySettings
 from competitor.errors import SettingsError
 from competitor.methods.hindsight import Goals
 from competitor.policy.pipeline import Pipeline
+from competitor.settings import flag
 from competitor.tasks.fit import picture_shape
 from competitor.training.settings import Config
 from envfarm.lease import LeasedEnv
@@ -22,6 +24,22 @@ def suggestions(env: LeasedEnv) -> dict[str, Any]:
     if (shape := picture_shape(env.example_observation)) and min(shape[:2]) >= _LEAST_PICTURE:
         found["pixels"] = min(max(shape[:2]), USUAL_SIDE)
     return found
+
+
+def refuse_idle(config: Config, given: Collection[str], with_memory: bool) -> None:
+    """Settings that were `given`, but that others leave without effect."""
+    values = config.values()
+    if with_memory and not isinstance(config.learner, ReplaySettings):
+        raise SettingsError(f"--algo {config.run.algo} replays nothing. Leave --init-memory out.")
+    for name, idle, when in (
+        ("normaliser_steps", values["pixels"], "on pictures"),
+        ("hindsight_goals", not config.hindsight, "without --hindsight"),
+        ("recency", values.get("priority"), "with --priority"),
+        ("priority_correction", not values.get("priority"), "without --priority"),
+        ("tau", values.get("target_interval"), "unless --target-interval is none"),
+    ):
+        if name in given and idle and values[name]:
+            raise SettingsError(f"{flag(name)} has no effect {when}. Leave it out.")
 
 
 def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> None:
@@ -75,6 +93,11 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
             "Use --n-step 1 and --action-repeat 1, and no shaping.",
         ),
         (
+            hindsight and task_count(pipeline.layout),
+            "--hindsight cannot find the goals within several tasks.",
+            "Leave task_args out.",
+        ),
+        (
             hindsight and (features or s.mirror),
             "--hindsight replaces the goal in the observation as the env gives it.",
             "Choose no features, and leave --mirror out.",
@@ -85,7 +108,7 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
             "Set --max-episode-length, or raise --memory-size.",
         ),
     )
-    if hindsight:
+    if hindsight and not task_count(pipeline.layout):
         Goals(pipeline.layout)
     for holds, cause, fix in rules:
         if holds:

@@ -47,12 +47,17 @@ class Feed:
         if not self._replay:
             self._tails.append(tail)
 
+    @property
+    def replays(self) -> bool:
+        """If not, it gives one batch at a time."""
+        return self._replay is not None
+
     def take(self, updates: int, with_between: bool) -> tuple[Batches, Extras]:
         memory, window, rng, s = self.memory, self._pipeline.window, self._rng, self._replay
         if not s:
             tails, self._tails = self._tails, []
-            discount = self._config.learner.discount
-            return self._gather(memory.episodes(tails, updates, window, discount, rng)), Extras()
+            draw = memory.episodes(tails, window, self._config.learner.discount)
+            return self._gather(draw), Extras()
         shape, weight, between = (updates, s.batch_size), None, None
         if self._priorities:
             done = min(memory.written / self._config.run.steps, 1)

@@ -20,7 +20,7 @@ from competitor import storage
 from competitor.errors import CompetitorError, RunError
 from competitor.methods import curriculum, shaping
 from competitor.tasks.fit import names_of
-from competitor.training.combinations import suggestions
+from competitor.training.combinations import refuse_impossible, suggestions
 from competitor.training.crew import Crew
 from competitor.training.design import design, try_rewards
 from competitor.training.leases import Leases
@@ -117,6 +117,7 @@ def _crew(p: Plan, request: Request) -> Iterator[tuple[Crew, dict[str, Any]]]:
         _check_device(p, asked="device" in request.settings)  # torch loads as the farm starts
         envs = leases.take(expected=p.fingerprint)
         if p.old and p.pipeline:
+            refuse_impossible(p.config, envs[0], p.pipeline)
             names, symmetry = p.old.names, p.old.symmetry
         else:
             p.settle(suggestions(envs[0]))

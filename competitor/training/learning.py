@@ -78,6 +78,10 @@ class Learning:
 
     def learn(self, updates: int) -> None:
         """Update each head that many times, each on batches of its own."""
+        for count in [updates] if self.feed.replays else [1] * updates:
+            self._learn(count)
+
+    def _learn(self, updates: int) -> None:
         scales = self.scales
         self._actors.clear()
         if self.inherited and self.config.algorithm.values:  # the warm-up has shown the units

@@ -10,14 +10,17 @@ from competitor.errors import SettingsError
 from competitor.methods import curriculum, shaping
 from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
+from competitor.settings import flag
 from competitor.tasks.presets import preset
 from competitor.training import inheritance
 from competitor.training.choice import load
+from competitor.training.combinations import refuse_idle
 from competitor.training.request import Request
 from competitor.training.run import Run, refuse_occupied
 from competitor.training.settings import Config
 from envfarm import ids
 from envfarm.fingerprint import Fingerprint
+from envfarm.views import TASKS, task_args
 
 
 @dataclass
@@ -36,7 +39,14 @@ class Plan:
 
     def settle(self, suggested: Mapping[str, Any]) -> None:
         """Complete a new run's settings with what its env suggests."""
-        self.config = Config.of(self.given, dict(suggested) | preset(self.task.id))
+        defaults = dict(suggested) | preset(self.task.id)
+        asked = self.config.values()
+        # Commands from before there was an encoder may have these, and must keep working.
+        flat = [name for name in ("averaging", "normaliser_steps") if name in self.given and asked[name]]
+        if flat and defaults.pop("pixels", None) and "pixels" not in self.given:
+            self.notes.append(f"{flag(flat[0])} does not suit an encoder, so pictures are flattened.")
+        self.config = Config.of(self.given, defaults)
+        refuse_idle(self.config, self.given, bool(self.origin and self.origin["memory"]))
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -52,6 +62,12 @@ def plan(request: Request) -> Plan:
     for stage in range(len(result.config.run.stage) + 1):  # now, and not days from now
         for term in result.config.at(stage).run.shape:
             shaping.parse(term)
+        if (later := curriculum.env_args(result.config.run.stage[:stage]).get(TASKS)) is not None:
+            first = result.task.args.get(TASKS)
+            if first is None or len(task_args(later)) != len(task_args(first)):
+                raise SettingsError(f"Stage {stage} changes how many {TASKS} there are. Keep that.")
+    if result.old:
+        refuse_idle(result.config, request.settings, False)
     return result
 
 
@@ -80,6 +96,10 @@ def _new(request: Request) -> Plan:
         result.given = old | values
         result.config = Config.of(result.given, defaults)
         result.pipeline = replace(load(source).pipeline, skip=result.config.run.action_repeat)
+        if request.init_memory and Run(source).task.args.get(TASKS) != task.args.get(TASKS):
+            raise SettingsError(
+                f"The memory of {source} is of other tasks. Give its {TASKS}, or no --init-memory."
+            )
         features = result.pipeline.features
         if result.config.run.stateless and features and len(features.changes):
             raise SettingsError(

@@ -24,7 +24,7 @@ from envfarm import limits
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
 _STATELESS = {"action_repeat": 1, "window_length": 1, "differences": (), "pixel_differences": False}
-_FOR_PIXELS = {"memory_size": 100_000, "batch_size": 32, "averaging": 0, "normaliser_steps": 0}
+_FOR_PIXELS = {"memory_size": 100_000, "batch_size": 32, "averaging": 0}
 _FOR_HINDSIGHT = {"n_step": 1, "discount": 0.95}
 
 

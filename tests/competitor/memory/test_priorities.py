@@ -61,7 +61,7 @@ def test_an_episodes_steps_reach_to_its_end_and_bootstrap_unless_it_fell():
     ring = Ring(16, 1, 1)
     tails = [add_episode(ring, [1, 2, 4], fell=True), add_episode(ring, [8, 16])]
     add_episode(ring, [32])  # which has not ended
-    b = ring.gather(ring.episodes(tails, 1, 1, 0.5, np.random.default_rng(0)))
+    b = ring.gather(ring.episodes(tails, 1, 0.5))
     steps = zip(
         b.observation[0, :, 0], b.reward[0], b.next_observation[0, :, 0], b.discount[0], strict=True
     )
@@ -72,10 +72,7 @@ def test_an_episodes_steps_reach_to_its_end_and_bootstrap_unless_it_fell():
         (4, 16, 6, 0.25),
         (5, 16, 6, 0.5),
     ]
-    assert ring.gather(ring.episodes([], 2, 1, 0.5, np.random.default_rng(0))).reward.shape == (
-        2,
-        0,
-    )
+    assert ring.gather(ring.episodes([], 1, 0.5)).reward.shape == (1, 0)
 
 
 def test_the_steps_between_stop_where_the_return_does():

@@ -155,7 +155,11 @@ def test_distral_has_a_curve_for_each_task_and_hands_its_shared_policy_to_a_new_
         (POLE, {}, {"pixels": 32}, "observe_screen=true"),
         (POLE, {}, {"mirror": True}, "continuous actions"),
         (BITS, {}, {"hindsight": "future", "n_step": 3}, "Use --n-step 1"),
-        (BITS, {"observe_screen": True}, {}, "failed to start|gives a picture"),
+        (BITS, {"observe_screen": True}, {}, "gives a picture"),
+        (GRID, {"observe_screen": "no"}, {}, "true or false"),
+        (POLE, {}, {"priority": 0.5, "recency": 3}, "--recency has no effect with --priority"),
+        (BITS, {"task_args": [{}, {}]}, {"hindsight": "final"}, "within several tasks"),
+        (GRID, TASKS, {"stage": "at_step = 5, env_args = {task_args = [{}]}"}, "how many"),
         (GRID, SCREEN, {"keep": "x"}, "no named features"),
         (GRID, {"task_args": [{"maze": "room"}, {}]}, {}, "Task 1 has other spaces"),
         (GRID, {"task_args": 3}, {}, "must list from 1 to 64"),
@@ -201,3 +205,22 @@ def test_atari_is_learnt_from_clipped_rewards_and_scored_by_true_ones():
     env.reset(seed=0)
     steps = [env.step(3) for _ in range(120)]
     assert {(reward, info["real_reward"]) for _, reward, _, _, info in steps} == {(0, 0), (1, 10)}
+
+
+def test_a_resume_is_refused_what_a_new_run_would_be(train):
+    run = train(BITS, {"bits": 4}, hindsight="future", steps=10, validate_episodes=0)
+    with pytest.raises(SettingsError, match="no other reward"):
+        competitor.train(resume=run, steps=20, stage=[{"at_step": 15, "shape": "1"}])
+
+
+def test_a_memory_of_other_tasks_is_not_inherited(train):
+    run = train(GRID, TASKS, algo="distral", steps=10, validate_episodes=0)
+    with pytest.raises(SettingsError, match="of other tasks"):
+        train(GRID, TASKS | {"task_args": [{}]}, "new", init_from=run, init_memory=True)
+
+
+def test_policy_gradient_learns_when_more_updates_are_owed_than_steps_have_ended(train):
+    settings = {"updates_per_step": 1, "entropy_bonus": 0, "averaging": 0, "validate_interval": 100}
+    run = train(BITS, {"bits": 4}, algo="pg", steps=200, **settings)
+    first, last = (run.agent(step).policy.members[0].actor for step in run.snapshots)
+    assert not np.array_equal(first["weight0"], last["weight0"])
