@@ -12,7 +12,11 @@ def add_options(parser: ArgumentParser) -> None:
     add("sources", nargs="+", metavar="RUN|AGENT", help="a run offers its best snapshots")
     add("--out", required=True, metavar="AGENT", help="a new agent file")
     add("--ace", metavar="N", help="most actors in the ensemble (default: 10)")
-    add("--vote", metavar="|".join(VOTES), help=f"(default: {RunSettings.vote}; mean for dqn and its kin)")
+    add(
+        "--vote",
+        metavar="|".join(VOTES),
+        help=f"(default: {RunSettings.vote}; mean for dqn and its kin)",
+    )
     add("--episodes", metavar="N", help="episodes in each validation (default: 5)")
     add("--pick", metavar="best|latest|ensemble|STEP", help="take only this agent of each run")
     add_env(parser)

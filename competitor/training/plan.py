@@ -42,9 +42,13 @@ class Plan:
         defaults = dict(suggested) | preset(self.task.id)
         asked = self.config.values()
         # Commands from before there was an encoder may have these, and must keep working.
-        flat = [name for name in ("averaging", "normaliser_steps") if name in self.given and asked[name]]
+        flat = [
+            name for name in ("averaging", "normaliser_steps") if name in self.given and asked[name]
+        ]
         if flat and defaults.pop("pixels", None) and "pixels" not in self.given:
-            self.notes.append(f"{flag(flat[0])} does not suit an encoder, so pictures are flattened.")
+            self.notes.append(
+                f"{flag(flat[0])} does not suit an encoder, so pictures are flattened."
+            )
         self.config = Config.of(self.given, defaults)
         refuse_idle(self.config, self.given, bool(self.origin and self.origin["memory"]))
 
