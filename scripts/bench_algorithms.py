@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +35,10 @@ def peer(*words: object) -> Any:
 
 
 def cartpole(results: Results, out: Path) -> None:
+    to_475 = partial(race, "CartPole-v1", out / "cartpole", 475, 100_000, ceiling=500)
     for seed in SEEDS:
         for algo in ("dqn", "soft-q", "pg", "ddpg"):
-            name, words = f"cartpole {algo} {seed}", ("--algo", algo, "--seed", seed)
-            results.once(name, race, "CartPole-v1", out / "cartpole", 475, 100_000, *words)
+            results.once(f"cartpole {algo} {seed}", to_475, "--algo", algo, "--seed", seed)
         results.once(f"cartpole sb3 {seed}", peer, "cartpole", seed)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import math
 import os
 import platform
 import re
@@ -96,24 +97,31 @@ def train_afresh(task: str, run: Path, *words: object) -> float:
     return train(task, "--out", run, *words)
 
 
-def race(task: str, run: Path, score: float, most_steps: int, *words: object) -> dict[str, Any]:
+def race(
+    task: str, run: Path, score: float, most_steps: int, *words: object, ceiling: float = math.inf
+) -> dict[str, Any]:
     """Train until a validation reaches `score`, and its agent does so on unseen episodes too.
 
     An agent that fails there sends the run on to a better validation, and the clock runs on.
+    None is better than the task's `ceiling`, so from there it goes on by 2,048 steps at a time.
     """
     seconds = train_afresh(task, run, "--steps", most_steps, "--target-reward", score, *words)
-    attempts = []
+    attempts, tried = [], b""
     while True:
         status = competitor.Run(run).status()
-        best = status["best_score"]
-        if not attempts or best > attempts[-1]["validated"]:  # no agent gets a second draw
+        best, agent = status["best_score"], competitor.Run(run).agent_path("best").read_bytes()
+        if agent != tried:  # no agent gets a second draw
             unseen = competitor.evaluate(run, episodes=UNSEEN_EPISODES, seed=len(attempts) * 100)
+        tried = agent
         attempts.append({"seconds": seconds, "validated": best, "unseen": unseen["mean"]})
         reached = min(best, unseen["mean"]) >= score
         if reached or status["steps"] >= most_steps:
             counts = {name: status[name] for name in ("steps", "updates")}
             return {"reached": reached, **attempts[-1], **counts, "attempts": attempts}
-        seconds += train("--resume", run, "--target-reward", best + 1e-6)
+        if best < ceiling:
+            seconds += train("--resume", run, "--target-reward", best + 1e-6)
+        else:
+            seconds += train("--resume", run, "--steps", status["steps"] + 2048)
 
 
 @contextmanager
