@@ -13,14 +13,21 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _PR_SET_PDEATHSIG = 1
 _LENGTH = struct.Struct("<I")
 
-# Linux signals a child when the *thread* that started it ends, so one lasting thread starts all.
-_starter = ThreadPoolExecutor(1, "envfarm-starter")
+
+@cache
+def _starter() -> ThreadPoolExecutor:
+    """Linux signals a child when the *thread* that started it ends, so one thread starts all."""
+    return ThreadPoolExecutor(1, "envfarm-starter")
+
+
+os.register_at_fork(after_in_child=_starter.cache_clear)  # a fork leaves threads behind
 
 
 class Channel:
@@ -85,7 +92,7 @@ def start(
     ours, theirs = socket.socketpair()
     with theirs:
         launch: Any = subprocess.Popen
-        process = _starter.submit(
+        process = _starter().submit(
             launch,
             [sys.executable, "-P", "-u", "-m", module, str(theirs.fileno()), str(os.getpid())],
             stdin=subprocess.DEVNULL,

@@ -48,6 +48,8 @@ def read(path: Path) -> list[Row]:
             raise storage.Damaged(f"it has no column {missing[0]}")
         if len(cells[-1]) < len(names):  # it is still being written
             cells.pop()
+        if short := [row[0] for row in cells if len(row) < len(names)]:
+            raise storage.Damaged(f"the row that starts with {short[0][:20]!r} lacks columns")
         places = [(name, names.index(name)) for name in columns]
         rows = [{name: _value(name, row[place].strip()) for name, place in places} for row in cells]
         return sorted(rows, key=lambda row: int(row[columns[0]]))

@@ -98,7 +98,8 @@ for _ in range(2):
 def test_policy_py_is_python_3_10_and_defines_no_name_twice():
     tree = ast.parse(source.policy_source(), feature_version=(3, 10))
     defined = [node.name for node in tree.body if hasattr(node, "name")]
-    defined += [node.targets[0].id for node in tree.body if isinstance(node, ast.Assign)]
+    targets = [node.targets[0] for node in tree.body if isinstance(node, ast.Assign)]
+    defined += [name.id for target in targets for name in getattr(target, "elts", [target])]
     defined += [a.asname or a.name for node in tree.body for a in getattr(node, "names", [])]
     assert "Policy" in defined
     assert len(defined) == len(set(defined))

@@ -142,7 +142,7 @@ def test_play_runs_in_the_simulators_window(hopper):
     ("words", "message"),
     [
         (["Pendulm-v1"], "Did you mean Pendulum-v1"),
-        (["CartPole-v1"], "DDPG needs continuous actions"),
+        (["Pendulum-v1", "--algo", "dqn"], "discrete"),
         ([TARGET, "--env-arg", "hihg=2"], "unexpected keyword argument 'hihg'"),
         ([f"{SIMS}/toys.py:needs_size"], "missing a required argument: 'size'"),
         ([TARGET, "--env-arg", "high"], "write KEY=VALUE"),

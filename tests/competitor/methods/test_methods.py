@@ -80,7 +80,7 @@ def test_memory_holds_the_features_asked_for_and_the_layout_command_lists_them(t
         )
     assert run.names[0] in succeeds("competitor", "layout", run.path)
     listed = succeeds("competitor", "layout", LIMBS, "--farm", farm, "--keep", "tilt", "--mirror")
-    assert "1 features" in listed
+    assert listed.startswith("1 feature\n")
     assert "mirrors -tilt" in listed
     assert "Did you mean tilt" in fails(
         "competitor", "layout", LIMBS, "--farm", farm, "--drop", "tilr"

@@ -85,7 +85,7 @@ def test_after_a_kill_the_timers_checkpoint_resumes_and_curves_do_not_overlap(tm
     lost.episode(saved["steps"] + 100, 123.0)
     lost.close()
     with open(path / "episodes.csv", "a") as table:
-        table.write("999999,999999,1,123,123,10,0,none,fell,embedded,5\n1000000,99")
+        table.write("999999,999999,1,123,123,10,0,none,fell,embedded,5,0\n1000000,99")
     shutil.copy(path / "latest.agent", path / "snapshots" / "99999999.agent")
 
     run = competitor.train(resume=path, steps=saved["steps"] + 300)
