@@ -92,7 +92,7 @@ def start(
     ours, theirs = socket.socketpair()
     with theirs:
         launch: Any = subprocess.Popen
-        process = _starter().submit(
+        starting = _starter().submit(
             launch,
             [sys.executable, "-P", "-u", "-m", module, str(theirs.fileno()), str(os.getpid())],
             stdin=subprocess.DEVNULL,
@@ -100,8 +100,8 @@ def start(
             env=variables,
             process_group=0,
             **options,
-        ).result()
-    return process, Channel(ours)
+        )
+        return starting.result(), Channel(ours)
 
 
 def kill(process: "subprocess.Popen[bytes]") -> None:
