@@ -4,6 +4,7 @@ import enum
 import math
 import re
 import struct
+import sys
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -149,5 +150,9 @@ def _extension(code: int, data: bytes) -> Any:
     array = np.frombuffer(data, np.dtype(name.decode()), offset=9 + 8 * ndim)
     if array.size != math.prod(shape):
         raise ValueError("an array's size does not match its shape")
+    if array.dtype.kind == "U":  # NumPy does not check, and fails on whoever reads it
+        points = array.view(array.dtype.byteorder + "u4")
+        if points.max(initial=0) > sys.maxunicode:
+            raise ValueError("an array's text is not Unicode")
     array = array.reshape(shape).copy()  # writable and aligned, as a local env's arrays are
     return array if code == _ARRAY else array[()]

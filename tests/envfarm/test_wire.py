@@ -73,6 +73,14 @@ def test_a_message_that_is_not_plain_data_is_refused(message):
         wire.decode(message)
 
 
+@pytest.mark.parametrize("text", [np.str_("ab"), np.array(["ab"]), np.array(["ab"], ">U2")])
+def test_text_in_an_array_must_be_unicode(text):
+    message = wire.encode(text)
+    assert wire.decode(message) == text
+    with pytest.raises(wire.WireError, match="not Unicode"):
+        wire.decode(message[:-4] + b"\xff" * 4)
+
+
 def test_an_object_is_refused_unless_loss_is_allowed():
     with pytest.raises(wire.WireError, match="range is not data"):
         wire.encode({"a": range(3)})
