@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
@@ -22,6 +23,10 @@ class _Failures(NamedTuple):
     in_a_row: int = 0
     at: float = float("-inf")
     cause: str = ""
+
+
+def _begin(slot: Slot, client: Stream) -> Any:
+    return wire.unwrap(slot.call("begin", wire.encode({}), client))
 
 
 class Pool:
@@ -87,13 +92,16 @@ class Pool:
             if slot:
                 self._idle.remove(slot)
         try:
-            if slot and (slot.key != key or not slot.process.running):
-                slot.kill()
-                slot = None
-            if slot is None:
+            description = None
+            if slot and slot.key == key and slot.process.running:
+                with suppress(SimulatorFault):  # it may have been dying, unseen, while idle
+                    description = _begin(slot, client)
+            if slot is None or description is None:
+                if slot:
+                    slot.kill()
                 slot = Slot(env_id, args, self.terms)
                 slot.built(client)
-            description = wire.unwrap(slot.call("begin", wire.encode({}), client))
+                description = _begin(slot, client)
         except BaseException as error:
             self.release(slot)
             if isinstance(error, SimulatorFault | UnknownEnv):

@@ -116,6 +116,15 @@ def test_a_worker_that_died_while_idle_is_replaced():
             assert env.reset()[1]["pid"] != worker.pid
 
 
+def test_a_worker_that_dies_as_it_is_leased_is_replaced():
+    with serving(COUNTER) as farm:
+        [worker] = psutil.Process(farm.pid).children()
+        worker.suspend()  # so that it looks alive to the farm, and dies before it answers
+        threading.Timer(0.5, worker.kill).start()
+        with Farmer(farm.address).acq_env() as env:
+            assert env.reset()[1]["pid"] != worker.pid
+
+
 def test_an_env_that_needs_arguments_waits_for_a_client_to_bring_them():
     with serving(f"{SIMS}/toys.py:needs_size") as farm:
         assert Farmer(farm.address).acq_env(args={"size": 3}).action_space.shape == (3,)
