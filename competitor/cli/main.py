@@ -1,5 +1,7 @@
 """Dispatches to the subcommands, which import their heavy parts only when they run."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 
 from competitor.cli import (
@@ -37,6 +39,7 @@ COMMANDS = {
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or the last collection spends up to a second on torch's objects
     parser = Parser(prog="competitor", description="Train agents on env farms, and submit them.")
     parser.add_commands(COMMANDS)
     return parser.run(words, (CompetitorError, EnvfarmError, OSError))
