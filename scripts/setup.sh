@@ -23,12 +23,17 @@ if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
   fi
 fi
 
-extras=$(IFS=,; echo "$*")
-stamp=".venv/installed-${extras:-base}"
-wanted=$(cat pyproject.toml setup.py constraints.txt competitor/agents/*.c | cksum)
-if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted $PWD" ]; then
+wanted="$(cat pyproject.toml setup.py constraints.txt competitor/agents/*.c | cksum) $PWD"
+stale=
+for part in base "$@"; do
+  [ "$(cat ".venv/installed-$part" 2>/dev/null)" = "$wanted" ] || stale=yes
+done
+if [ -n "$stale" ]; then
   echo "Installing into .venv. The first time takes a few minutes."
+  extras=$(IFS=,; echo "$*")
   .venv/bin/python -m pip install --quiet --constraint constraints.txt \
     --editable ".${extras:+[$extras]}"
-  echo "$wanted $PWD" >"$stamp"
+  for part in base "$@"; do
+    echo "$wanted" >".venv/installed-$part"
+  done
 fi

@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh test
-exec .venv/bin/python -m pytest --numprocesses 2 "$@"
+exec .venv/bin/python -m pytest --numprocesses 2 --dist worksteal "$@"

@@ -10,8 +10,14 @@ import competitor
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup, which trainers would inherit
-    signal.signal(signal.SIGHUP, lambda *_: None)
+for number in (signal.SIGHUP, signal.SIGINT):  # nohup and `&` ignore them, which commands inherit
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_modifyitems(items):
+    """The pages take longest. Left to the end, they would keep one worker busy and one idle."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
 
 
 @pytest.fixture(autouse=True)
