@@ -3,8 +3,8 @@
 from setuptools import Extension, setup
 
 kernel = Extension(
-    "competitor.agents._ddpg_kernel",
-    ["competitor/agents/ddpg_kernel.c"],
+    "competitor.learners.ddpg._kernel",
+    ["competitor/learners/ddpg/kernel.c"],
     libraries=["m"],
     # These let loops vectorise. Unlike -ffast-math, they keep NaN and the process's rounding.
     extra_compile_args=["-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"],

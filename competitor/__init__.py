@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any
 from competitor.errors import CompetitorError
 
 if TYPE_CHECKING:
-    from competitor.methods.distillation import distill
-    from competitor.policy.agent import Agent
-    from competitor.training.assembly import ensemble
-    from competitor.training.choice import load
-    from competitor.training.evaluation import evaluate
+    from competitor.ensembles.assembly import ensemble
+    from competitor.ensembles.distillation import distill
+    from competitor.evaluation.scoring import evaluate
+    from competitor.runs.agent import Agent
+    from competitor.runs.choice import load
+    from competitor.runs.run import Run
     from competitor.training.launch import train
-    from competitor.training.run import Run
 
 __all__ = ["Agent", "CompetitorError", "Run", "distill", "ensemble", "evaluate", "load", "train"]
 
 # Imported on first use, so that `--help` is quick and only training pays for torch.
 _LATE = {
-    "Agent": "competitor.policy.agent",
-    "Run": "competitor.training.run",
-    "distill": "competitor.methods.distillation",
-    "ensemble": "competitor.training.assembly",
-    "evaluate": "competitor.training.evaluation",
-    "load": "competitor.training.choice",
+    "Agent": "competitor.runs.agent",
+    "Run": "competitor.runs.run",
+    "distill": "competitor.ensembles.distillation",
+    "ensemble": "competitor.ensembles.assembly",
+    "evaluate": "competitor.evaluation.scoring",
+    "load": "competitor.runs.choice",
     "train": "competitor.training.launch",
 }
 

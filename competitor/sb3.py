@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from competitor.errors import CompetitorError
-from envfarm.farmer import Farmer
+from envfarm.client.farmer import Farmer
 
 try:
     from stable_baselines3.common.vec_env import VecEnv
@@ -16,7 +16,7 @@ except ImportError:
 
 
 class FarmVecEnv(VecEnv):
-    """`count` leased envs. `options` are those of `envfarm.vector.FarmVectorEnv`."""
+    """`count` leased envs. `options` are those of `envfarm.client.vector.FarmVectorEnv`."""
 
     def __init__(self, farmer: Farmer, env_id: str | None, count: int, **options: Any) -> None:
         self.envs = envs = farmer.acq_vector(

@@ -15,9 +15,9 @@ from envfarm.errors import (
 )
 
 if TYPE_CHECKING:
-    from envfarm.farmer import Farmer
-    from envfarm.fast import fastenv
-    from envfarm.layout import LayoutError
+    from envfarm.client.farmer import Farmer
+    from envfarm.envs.fast import fastenv
+    from envfarm.envs.layout import LayoutError
 
 __all__ = [
     "EnvfarmError",
@@ -34,7 +34,11 @@ __all__ = [
 ]
 
 # Imported on first use, so that `--help` and the NumPy-only stages load neither Gymnasium nor Pyro.
-_LATE = {"Farmer": "envfarm.farmer", "fastenv": "envfarm.fast", "LayoutError": "envfarm.layout"}
+_LATE = {
+    "Farmer": "envfarm.client.farmer",
+    "fastenv": "envfarm.envs.fast",
+    "LayoutError": "envfarm.envs.layout",
+}
 
 
 def __getattr__(name: str) -> Any:

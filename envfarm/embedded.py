@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
-from envfarm import children, wire
+from envfarm import children
 from envfarm.errors import EnvfarmError, FarmUnreachable, NeedsArguments
 from envfarm.limits import START_SECONDS, STEP_TIMEOUT
-from envfarm.orders import Orders
+from envfarm.net import wire
+from envfarm.server.orders import Orders
 
 if TYPE_CHECKING:
-    from envfarm.farmer import Farmer
+    from envfarm.client.farmer import Farmer
 
 NICENESS = 5  # a learner on this machine keeps a whole core, and the simulators share the rest
 
@@ -83,7 +84,9 @@ class EmbeddedFarm(ChildFarm):
         super().__init__(orders, self._key, folder, private=True, path=[])
 
     def farmer(self, **options: Any) -> "Farmer":
-        from envfarm.farmer import Farmer  # Gymnasium, which the farm's own process does without
+        from envfarm.client.farmer import (
+            Farmer,  # Gymnasium, which the farm's own process does without
+        )
 
         return Farmer([self.ready()["address"]], key=self._key, **options)
 

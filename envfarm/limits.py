@@ -7,6 +7,7 @@ from contextlib import suppress
 STEP_TIMEOUT = 60.0  # seconds for one simulator frame or reset
 LEASE_TIMEOUT = 3600.0  # seconds that a lease may sit idle
 START_SECONDS = 120.0  # to import and build a simulator, unless the step timeout is longer
+ACQUIRE_SECONDS = START_SECONDS * 5
 LINK_SECONDS = 30  # of silence from the other machine, after which a connection is lost
 DRAIN_SECONDS = 60.0  # for episodes to end, when a farm is stopped
 MAX_TIMEOUT = 86_400.0

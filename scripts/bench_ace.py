@@ -13,13 +13,13 @@ import measuring
 import numpy as np
 
 import competitor
+from competitor.config.settings import RunSettings
+from competitor.ensembles.assembly import Candidate, select
+from competitor.evaluation.arena import Arena, open_arena
+from competitor.evaluation.trial import Trial
 from competitor.policy.ace import VOTES, Ensemble
-from competitor.training.arena import Arena, open_arena
-from competitor.training.assembly import Candidate, select
-from competitor.training.choice import choose
-from competitor.training.rollout import FELL
-from competitor.training.settings import RunSettings
-from competitor.training.trial import Trial
+from competitor.rollout.program import FELL
+from competitor.runs.choice import choose
 
 SEED = 31
 SNAPSHOT_STEPS = 2500

@@ -20,7 +20,7 @@ from measuring import Results, parser, race, train_afresh
 import competitor
 from competitor.memory.priorities import Priorities
 from competitor.memory.ring import Ring
-from competitor.training import tables
+from competitor.runs import tables
 
 SEEDS = range(3)
 PONG = "Atari/Pong-v0"

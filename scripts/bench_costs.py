@@ -12,7 +12,7 @@ import numpy as np
 
 import competitor
 from competitor.memory.ring import START, Ring
-from competitor.training.checkpoints import Checkpoints
+from competitor.runs.checkpoints import Checkpoints
 
 try:
     import psutil

@@ -12,7 +12,7 @@ import measuring
 import competitor
 import submissions
 from competitor.policy.ace import Ensemble
-from competitor.policy.agent import Agent
+from competitor.runs.agent import Agent
 from submissions.defaults import FORMS
 from submissions.playing.player import Player
 from submissions.playing.venue import Venue

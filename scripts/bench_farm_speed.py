@@ -19,12 +19,14 @@ from measuring import Results, env_id, farm, parser, train_afresh
 
 import competitor
 from competitor.policy.ace import Ensemble, Member
+from competitor.rollout.program import Start
 from competitor.training.collection import CHUNK_STEPS
-from competitor.training.crew import Crew
-from competitor.training.lane import Job
-from competitor.training.leases import Leases
-from competitor.training.rollout import Start
-from envfarm import Farmer, address, catalogue
+from competitor.workers.crew import Crew
+from competitor.workers.lane import Job
+from competitor.workers.leases import Leases
+from envfarm import Farmer
+from envfarm.envs import catalogue
+from envfarm.net import address
 
 HOPPER = env_id("Hopper")
 WORKERS = 2

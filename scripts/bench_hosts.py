@@ -15,7 +15,7 @@ from measuring import SLOW_SIMS, parser
 from testbed import HOME, Testbed, program, wait_for
 
 import competitor
-from competitor.training import tables
+from competitor.runs import tables
 from envfarm.limits import LINK_SECONDS
 
 CAPACITY = 2

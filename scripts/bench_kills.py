@@ -17,8 +17,8 @@ from measuring import SLOW_SIMS, farm, parser
 import competitor
 import competitor.training.loop  # torch, so that each forked trainer starts at once
 from competitor.memory.ring import Ring
-from competitor.training import tables
-from competitor.training.recovery import files_of, recover
+from competitor.runs import tables
+from competitor.runs.recovery import files_of, recover
 
 SETTINGS = {
     "hidden": 32,

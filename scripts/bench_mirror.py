@@ -7,7 +7,7 @@ from typing import Any
 from measuring import UNSEEN_EPISODES, Results, env_id, parser, train_afresh
 
 import competitor
-from competitor.training import tables
+from competitor.runs import tables
 
 
 def measure(run: Path, seed: int, mirror: bool, steps: int) -> dict[str, Any]:

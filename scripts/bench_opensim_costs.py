@@ -10,7 +10,8 @@ from typing import Any
 import measuring
 
 from competitor.tasks.osim.install import import_opensim
-from envfarm import catalogue, fastenv
+from envfarm import fastenv
+from envfarm.envs import catalogue
 
 TASKS = ("OsimRun-v0", "OsimProsthetics-v0", "OsimArm-v0")
 INTEGRATORS = {"default": {}, "quick": {"integrator": "euler", "integrator_accuracy": 0.05}}

@@ -11,8 +11,8 @@ from measuring import SLOW_SIMS, Results, parser
 
 import competitor
 from competitor.memory.ring import Ring
+from competitor.runs.checkpoints import Checkpoints
 from competitor.training import loop
-from competitor.training.checkpoints import Checkpoints
 
 FEATURES, ROWS = 480, 1_000_000
 ENV = {"env": f"{SLOW_SIMS}:Sleeper", "env_args": {"seconds": 0, "features": FEATURES}}

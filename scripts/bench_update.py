@@ -13,8 +13,8 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from competitor.agents.ddpg import DDPG
-from competitor.agents.ddpg_settings import DDPGSettings
+from competitor.learners.ddpg.settings import DDPGSettings
+from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 
 UPDATES = 50  # in one call, about as in training

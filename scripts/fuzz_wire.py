@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from envfarm import wire
+from envfarm.net import wire
 
 SEEDS = [
     wire.encode(value)

@@ -23,7 +23,7 @@ if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
   fi
 fi
 
-wanted="$(cat pyproject.toml setup.py constraints.txt competitor/agents/*.c | cksum) $PWD"
+wanted="$(cat pyproject.toml setup.py constraints.txt $(find competitor -name "*.[ch]" | sort) | cksum) $PWD"
 stale=
 for part in base "$@"; do
   [ "$(cat ".venv/installed-$part" 2>/dev/null)" = "$wanted" ] || stale=yes

@@ -25,9 +25,10 @@ from testbed import free_port, program, wait_for
 
 import competitor
 from competitor.memory.ring import START, Ring
-from competitor.training import tables
-from competitor.training.recovery import recover
-from envfarm import Farmer, catalogue, fastenv
+from competitor.runs import tables
+from competitor.runs.recovery import recover
+from envfarm import Farmer, fastenv
+from envfarm.envs import catalogue
 
 ENV = f"{SLOW_SIMS}:FlakyHopper"
 FARMS, CAPACITY = 3, 2

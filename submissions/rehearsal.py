@@ -12,11 +12,12 @@ from gymnasium.spaces import Box, Discrete
 
 from competitor.errors import SettingsError
 from competitor.figures import short
-from competitor.policy.agent import Task
+from competitor.runs.agent import Task
 from competitor.settings import number
-from envfarm import ids, limits
-from envfarm.address import Farms
-from envfarm.keys import KeyFile
+from envfarm import limits
+from envfarm.envs import ids
+from envfarm.net.address import Farms
+from envfarm.net.keys import KeyFile
 from submissions.defaults import FORMS, REHEARSAL_EPISODES, UNSEEN_SEED
 from submissions.errors import ExportError
 from submissions.exporting import manifest

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from competitor.errors import SettingsError
 from competitor.settings import number
-from envfarm import ids
+from envfarm.envs import ids
 
 Clip = tuple[float, float]
 

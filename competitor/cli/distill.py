@@ -24,7 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from competitor.methods.distillation import distill
+    from competitor.ensembles.distillation import distill
 
     say = partial(print, flush=True, file=sys.stderr if arguments.json else sys.stdout)
     result = distill(**keywords(arguments), say=say)

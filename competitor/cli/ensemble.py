@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from functools import partial
 
 from competitor.cli.options import add_env, add_simulators, keywords
-from competitor.training.settings import VOTES, RunSettings
+from competitor.config.settings import VOTES, RunSettings
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from competitor.training.assembly import ensemble
+    from competitor.ensembles.assembly import ensemble
 
     agent = ensemble(**keywords(arguments), say=partial(print, flush=True))
     print(f"Wrote {arguments.out}: {agent}.")

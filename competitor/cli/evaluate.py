@@ -17,7 +17,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from competitor.training.evaluation import evaluate
+    from competitor.evaluation.scoring import evaluate
 
     score = evaluate(**keywords(arguments))
     if arguments.json:

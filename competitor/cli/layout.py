@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from competitor.cli.options import add_farm, add_settings, keywords
+from competitor.config.settings import FIELDS
 from competitor.errors import SettingsError
-from competitor.training.settings import FIELDS
 from envfarm.commandline import add_env_args, printable
 
 _SETTINGS = (
@@ -27,7 +27,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from competitor.training.preview import of_agent, of_env
+    from competitor.design.preview import of_agent, of_env
 
     options = keywords(arguments)
     settings = {name: options.pop(name) for name in _SETTINGS if name in options}

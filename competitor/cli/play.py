@@ -37,10 +37,10 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from competitor.playback import frame_rate
-    from competitor.training.choice import choose
-    from competitor.training.leases import open_to_watch
+    from competitor.rollout.playback import frame_rate
+    from competitor.runs.choice import choose
     from competitor.video import Video
+    from competitor.workers.leases import open_to_watch
 
     a = arguments
     choice = choose(a.source, a.pick, a.env, dict(a.env_arg))

@@ -20,8 +20,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from competitor.training.features import features
-    from competitor.training.run import Run
+    from competitor.runs.features import features
+    from competitor.runs.run import Run
 
     opened = Run(arguments.source)
     status = opened.status()

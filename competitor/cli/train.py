@@ -3,9 +3,9 @@
 import dataclasses
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from competitor.agents.algorithms import ALGORITHMS
 from competitor.cli.options import add_farm, add_settings, keywords
-from competitor.training.settings import GROUPS
+from competitor.config.settings import GROUPS
+from competitor.learners.registry import ALGORITHMS
 from envfarm.commandline import add_env_args
 
 

@@ -10,8 +10,8 @@ from competitor.policy.ace import Ensemble
 from competitor.policy.features import Features
 from competitor.policy.pixels import Pixels
 from competitor.policy.window import Window
-from envfarm.actions import ActionChoice, ActionScale
-from envfarm.layout import Layout, LayoutError
+from envfarm.envs.actions import ActionChoice, ActionScale
+from envfarm.envs.layout import Layout, LayoutError
 
 MAX_WINDOW = 64
 MAX_SKIP = 1000

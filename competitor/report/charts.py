@@ -7,8 +7,8 @@ import numpy as np
 
 from competitor.errors import CompetitorError
 from competitor.report.history import Group
-from competitor.training.clock import SIMULATORS, TRAINER, shares
-from competitor.training.tables import EPISODES, VALIDATIONS
+from competitor.runs.clock import SIMULATORS, TRAINER, shares
+from competitor.runs.tables import EPISODES, VALIDATIONS
 
 try:
     import matplotlib

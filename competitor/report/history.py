@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from competitor.training import tables
-from competitor.training.run import Run
+from competitor.runs import tables
+from competitor.runs.run import Run
 
 # These say where a run went or when it ended, and not how it learnt.
 _INCIDENTAL = (

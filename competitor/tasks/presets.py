@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from envfarm import ids
+from envfarm.envs import ids
 
 _PRESETS: dict[str, dict[str, Any]] = {
     # PyBullet's walkers run at 60 frames a second, which is more decisions than a gait needs.

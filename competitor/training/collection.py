@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from competitor.methods.exploration import ACTIONS, NONE, PARAMETERS, RANDOM, SAMPLED
+from competitor.config.settings import RunSettings
+from competitor.learners.heads import Learning
 from competitor.policy.ace import Ensemble
-from competitor.training.lane import Done, Job, Lane
-from competitor.training.learning import Learning
-from competitor.training.rollout import FELL, TIMED_OUT, Chunk, Start
-from competitor.training.settings import RunSettings
+from competitor.rollout.actors import ACTIONS, NONE, PARAMETERS, RANDOM, SAMPLED
+from competitor.rollout.program import FELL, TIMED_OUT, Chunk, Start
+from competitor.workers.lane import Done, Job, Lane
 
 CHUNK_STEPS = 50  # a simulator gets the learner's newest actor at least this often
 SEEDS = (2_000_000, 2**31)  # above those of validation, and those that users evaluate on

@@ -4,17 +4,17 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from competitor.agents.algorithms import ALGORITHMS
 from competitor.errors import SettingsError
-from competitor.policy.agent import Agent
+from competitor.learners.registry import ALGORITHMS
 from competitor.policy.network import depth
+from competitor.runs.agent import Agent
+from competitor.runs.choice import load
+from competitor.runs.recovery import recover
+from competitor.runs.run import Run
 from competitor.settings import flag
-from competitor.training.choice import load
-from competitor.training.recovery import recover
-from competitor.training.run import Run
 
 if TYPE_CHECKING:
-    from competitor.training.learning import Learning
+    from competitor.learners.heads import Learning
 
 
 def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,20 +17,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from competitor import storage
+from competitor.config import curriculum
+from competitor.config.request import Place, Request
+from competitor.design.combinations import refuse_impossible, suggestions
+from competitor.design.stages import design, try_rewards
 from competitor.errors import CompetitorError, RunError
-from competitor.methods import curriculum, shaping
-from competitor.tasks.fit import names_of
-from competitor.training.combinations import refuse_impossible, suggestions
-from competitor.training.crew import Crew
-from competitor.training.design import design, try_rewards
-from competitor.training.leases import Leases
+from competitor.monitoring.stopping import STAGE, STEPS, STOP_FILE, TARGET, TIME_LIMIT, StopRequest
+from competitor.rollout import shaping
+from competitor.rollout.fit import names_of
+from competitor.runs.run import Run, lock, refuse_occupied
 from competitor.training.plan import Plan, next_stage, plan
-from competitor.training.request import Place, Request
-from competitor.training.run import Run, lock, refuse_occupied
-from competitor.training.signals import STAGE, STEPS, STOP_FILE, TARGET, TIME_LIMIT, StopRequest
-from envfarm.address import Farms
-from envfarm.fingerprint import Fingerprint, differences, local_copy
-from envfarm.keys import KeyFile
+from competitor.workers.crew import Crew
+from competitor.workers.leases import Leases
+from envfarm.net.address import Farms
+from envfarm.net.fingerprint import Fingerprint, differences, local_copy
+from envfarm.net.keys import KeyFile
 
 if TYPE_CHECKING:
     from competitor.training.loop import Trainer
@@ -160,7 +161,7 @@ def _local_edits(env_id: str, theirs: Fingerprint) -> list[str]:
 
 
 def _check_device(p: Plan, asked: bool) -> None:
-    from competitor.training.learning import check_device
+    from competitor.learners.heads import check_device
 
     try:
         check_device(p.config.run.device)

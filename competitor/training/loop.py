@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 
 from competitor import storage
+from competitor.config import curriculum
 from competitor.errors import CompetitorError, Diverged
-from competitor.methods import curriculum
+from competitor.evaluation.trial import fault_of
+from competitor.evaluation.validation import Result, Validation
+from competitor.learners.heads import Learning
+from competitor.monitoring.journal import Journal
+from competitor.monitoring.stopping import STAGE, STEPS, TARGET, StopRequest
 from competitor.policy.ace import Ensemble
-from competitor.policy.agent import Agent
-from competitor.training.checkpoints import Checkpoints
-from competitor.training.clock import Clock
+from competitor.rollout.program import NOT_FINITE
+from competitor.runs.agent import Agent
+from competitor.runs.checkpoints import Checkpoints
+from competitor.runs.clock import Clock
+from competitor.runs.run import Run
 from competitor.training.collection import CHUNK_STEPS, Collection
-from competitor.training.crew import Crew
 from competitor.training.inheritance import inherit
-from competitor.training.journal import Journal
-from competitor.training.lane import Done
-from competitor.training.learning import Learning
 from competitor.training.pace import Pace
-from competitor.training.rollout import NOT_FINITE
-from competitor.training.run import Run
-from competitor.training.signals import STAGE, STEPS, TARGET, StopRequest
-from competitor.training.trial import fault_of
-from competitor.training.validation import Result, Validation
+from competitor.workers.crew import Crew
+from competitor.workers.lane import Done
 from envfarm.errors import EnvfarmError
 
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.

@@ -6,21 +6,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from competitor.config import curriculum
+from competitor.config.request import Request
+from competitor.config.settings import Config
+from competitor.design.combinations import refuse_idle
 from competitor.errors import SettingsError
-from competitor.methods import curriculum, shaping
-from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
+from competitor.rollout import shaping
+from competitor.runs.agent import Task
+from competitor.runs.choice import load
+from competitor.runs.run import Run, refuse_occupied
 from competitor.settings import flag
 from competitor.tasks.presets import preset
 from competitor.training import inheritance
-from competitor.training.choice import load
-from competitor.training.combinations import refuse_idle
-from competitor.training.request import Request
-from competitor.training.run import Run, refuse_occupied
-from competitor.training.settings import Config
-from envfarm import ids
-from envfarm.fingerprint import Fingerprint
-from envfarm.views import TASKS, task_args
+from envfarm.envs import ids
+from envfarm.envs.views import TASKS, task_args
+from envfarm.net.fingerprint import Fingerprint
 
 
 @dataclass

@@ -11,8 +11,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from envfarm.farmlist import FarmList
     from envfarm.launch import ssh
+    from envfarm.net.farmlist import FarmList
 
     a = arguments
     if a.ray:

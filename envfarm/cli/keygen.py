@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from envfarm import keys
+from envfarm.net import keys
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from envfarm import limits
 from envfarm.commandline import add_env_args, add_key_file, between, printable
-from envfarm.orders import Orders
+from envfarm.server.orders import Orders
 
 if TYPE_CHECKING:
     from envfarm.launch.outcome import Outcome

@@ -6,10 +6,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from envfarm import keys
-from envfarm.address import DEFAULT_PORT
 from envfarm.cli.options import add_drain, add_orders, orders
 from envfarm.commandline import between
+from envfarm.net import keys
+from envfarm.net.address import DEFAULT_PORT
 
 
 def add_options(parser: ArgumentParser) -> None:

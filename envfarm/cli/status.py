@@ -25,7 +25,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from envfarm.farmer import Farmer
+    from envfarm.client.farmer import Farmer
 
     farmer = Farmer(arguments.farms, arguments.key_file)
     while True:

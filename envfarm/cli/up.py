@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from envfarm import keys
-from envfarm.address import DEFAULT_PORT
 from envfarm.cli.options import add_machines, add_orders, orders, report
 from envfarm.commandline import between
 from envfarm.errors import EnvfarmError
+from envfarm.net import keys
+from envfarm.net.address import DEFAULT_PORT
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from envfarm.farmlist import FarmList
     from envfarm.launch import code, ssh
+    from envfarm.net.farmlist import FarmList
 
     a, farms = arguments, arguments.farms or "farms.txt"
     if a.port and not a.ray:

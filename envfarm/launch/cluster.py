@@ -16,15 +16,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envfarm import address
-from envfarm.address import Address
 from envfarm.errors import EnvfarmError
-from envfarm.farm import versions
 from envfarm.launch import keeper
 from envfarm.launch.code import Code
 from envfarm.launch.outcome import Outcome, check
 from envfarm.limits import MAX_CAPACITY, START_SECONDS
-from envfarm.orders import Orders
+from envfarm.net import address
+from envfarm.net.address import Address
+from envfarm.server.farm import versions
+from envfarm.server.orders import Orders
 
 try:
     import ray

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from envfarm import ids
+from envfarm.envs import ids
 from envfarm.errors import EnvfarmError
 
 MAX_BYTES = 200 << 20

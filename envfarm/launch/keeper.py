@@ -9,11 +9,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from envfarm import address, wire
 from envfarm.embedded import ChildFarm
 from envfarm.errors import EnvfarmError
 from envfarm.launch.code import Code
-from envfarm.orders import Orders
+from envfarm.net import address, wire
+from envfarm.server.orders import Orders
 
 MOST_FAILED_STARTS = 5  # in a row
 

@@ -3,10 +3,10 @@
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from envfarm.address import Address
 from envfarm.errors import EnvfarmError
-from envfarm.farm import versions
-from envfarm.transport import Connection
+from envfarm.net.address import Address
+from envfarm.net.transport import Connection
+from envfarm.server.farm import versions
 
 
 class Outcome(NamedTuple):

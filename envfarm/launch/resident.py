@@ -17,12 +17,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from envfarm import transport, wire
 from envfarm.errors import EnvfarmError
-from envfarm.farm import versions
 from envfarm.launch import keeper
 from envfarm.launch.code import Code
-from envfarm.orders import Orders
+from envfarm.net import transport, wire
+from envfarm.server.farm import versions
+from envfarm.server.orders import Orders
 
 VERSION = 1
 MARK = "envfarm-answer:"  # a login may print anything before it

@@ -13,14 +13,14 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from envfarm import transport, wire
 from envfarm.errors import EnvfarmError
-from envfarm.farmlist import Entry
 from envfarm.launch import resident
 from envfarm.launch.code import Code
 from envfarm.launch.outcome import Outcome, check
 from envfarm.limits import START_SECONDS
-from envfarm.orders import Orders
+from envfarm.net import transport, wire
+from envfarm.net.farmlist import Entry
+from envfarm.server.orders import Orders
 
 AT_ONCE = 10  # logins: by default a jump host's sshd refuses more
 HERE = "localhost"  # needs no ssh

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from competitor.policy.ace import LEAST_SPREAD
-from competitor.policy.agent import Agent
-from envfarm.actions import ActionChoice, ActionScale
+from competitor.runs.agent import Agent
+from envfarm.envs.actions import ActionChoice, ActionScale
 from submissions.errors import ExportError
 from submissions.playing.player import Player
 from submissions.playing.venue import Venue

@@ -11,12 +11,12 @@ from typing import Any
 
 from competitor import storage
 from competitor.errors import CompetitorError, SettingsError
-from competitor.policy.agent import Agent
 from competitor.policy.pipeline import MAX_SKIP, Pipeline
+from competitor.runs.agent import Agent
+from competitor.runs.choice import Choice, choose
 from competitor.settings import number
-from competitor.training.choice import Choice, choose
-from envfarm.address import Farms
-from envfarm.keys import KeyFile
+from envfarm.net.address import Farms
+from envfarm.net.keys import KeyFile
 from submissions.defaults import CHECK_EPISODES, FORMS
 from submissions.errors import ExportError, require
 from submissions.exporting import manifest, source

@@ -7,12 +7,12 @@ import numpy as np
 from onnx import NodeProto, TensorProto, checker, helper, numpy_helper
 
 from competitor.policy.ace import LEAST_SPREAD, Ensemble
-from competitor.policy.agent import Agent
 from competitor.policy.network import LAYER_NORM_EPSILON, Weights, depth, stacks
 from competitor.policy.normaliser import CLIP
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.pixels import Pixels
-from envfarm.actions import ActionChoice, ActionScale
+from competitor.runs.agent import Agent
+from envfarm.envs.actions import ActionChoice, ActionScale
 
 OPSET = 17
 IR_VERSION = 8  # the oldest with that opset. The default is the newest, which graders cannot load.

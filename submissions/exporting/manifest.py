@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from competitor import storage
-from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
-from competitor.tasks.fit import names_of
-from competitor.training.choice import Choice
-from envfarm.lease import LeasedEnv
+from competitor.rollout.fit import names_of
+from competitor.runs.agent import Task
+from competitor.runs.choice import Choice
+from envfarm.client.lease import LeasedEnv
 from submissions.defaults import FORMS
 from submissions.errors import ExportError
 from submissions.journal import now

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from competitor.policy import ace, encoder, features, network, normaliser, pipeline, pixels, window
-from competitor.policy.agent import Agent
-from envfarm import actions, layout
+from competitor.runs.agent import Agent
+from envfarm.envs import actions, layout
 from submissions.exporting import interface
 
 # Each comes after those that it imports.

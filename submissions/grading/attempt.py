@@ -5,9 +5,9 @@ import threading
 import time
 from typing import Any
 
-from competitor.playback import Episode
-from competitor.policy.agent import Task
-from envfarm.lease import LeasedEnv
+from competitor.rollout.playback import Episode
+from competitor.runs.agent import Task
+from envfarm.client.lease import LeasedEnv
 from submissions.playing.actions import clipped
 from submissions.playing.venue import Bout
 from submissions.protocols.values import plain

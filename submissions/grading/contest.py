@@ -11,8 +11,8 @@ from typing import Any
 
 from gymnasium.spaces import Box, Discrete
 
-from competitor.policy.agent import Task
-from competitor.training.leases import Leases
+from competitor.runs.agent import Task
+from competitor.workers.leases import Leases
 from envfarm.errors import EnvfarmError
 from submissions.grading.attempt import Attempt, Refusal
 from submissions.grading.scores import ABANDONED, FAULT, SCORED, TIMED_OUT, Scores

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from envfarm.address import Address
+from envfarm.net.address import Address
 from submissions.grading.attempt import Refusal
 from submissions.grading.contest import Contest
 from submissions.protocols.deadline import Deadline

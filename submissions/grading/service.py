@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from competitor.errors import SettingsError
-from competitor.policy.agent import Task
-from competitor.training.leases import Leases
-from envfarm.address import Address, Farms
-from envfarm.keys import KeyFile
+from competitor.runs.agent import Task
+from competitor.workers.leases import Leases
+from envfarm.net.address import Address, Farms
+from envfarm.net.keys import KeyFile
 from submissions import defaults
 from submissions.grading.contest import Contest, Terms
 from submissions.grading.over_http import HttpGrader

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from envfarm import children
-from envfarm.layout import Layout
+from envfarm.envs.layout import Layout
 from submissions.defaults import FORMS
 from submissions.errors import ExportError, require
 

@@ -8,19 +8,20 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from competitor.errors import CompetitorError
-from competitor.playback import Episode
-from competitor.policy.agent import Task
 from competitor.policy.pipeline import Pipeline
+from competitor.rollout.fit import check_fit
+from competitor.rollout.playback import Episode
+from competitor.runs.agent import Task
+from competitor.runs.choice import Choice
 from competitor.settings import number
-from competitor.tasks.fit import check_fit
-from competitor.training.choice import Choice
-from competitor.training.leases import WAIT_SECONDS, Leases
-from envfarm import limits, spaces
-from envfarm.address import Farms
+from competitor.workers.leases import WAIT_SECONDS, Leases
+from envfarm import limits
+from envfarm.client.lease import LeasedEnv
+from envfarm.envs import spaces
+from envfarm.envs.simulator import solved
 from envfarm.errors import SimulatorFault
-from envfarm.keys import KeyFile
-from envfarm.lease import LeasedEnv
-from envfarm.simulator import solved
+from envfarm.net.address import Farms
+from envfarm.net.keys import KeyFile
 from submissions.defaults import MAX_EPISODES, MAX_SEED
 
 ENDLESS_FRAME_LIMIT = 10_000  # for an env that declares no limit, as in training

@@ -8,7 +8,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from envfarm.layout import MAX_DEPTH
+from envfarm.envs.layout import MAX_DEPTH
 
 OUR_HEADER = "Competitor-Grader", "1"  # marks a grader that describes its task, in this version
 MAX_REQUEST_BYTES = 1 << 20  # a request holds one action at most

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from competitor.figures import short
-from competitor.policy.agent import Agent
-from competitor.training.choice import Choice
-from envfarm.address import Farms
-from envfarm.keys import KeyFile
+from competitor.runs.agent import Agent
+from competitor.runs.choice import Choice
+from envfarm.net.address import Farms
+from envfarm.net.keys import KeyFile
 from submissions.playing.venue import Venue, seed_range
 
 

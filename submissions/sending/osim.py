@@ -9,9 +9,9 @@ from gymnasium.spaces import Box, Discrete
 from tqdm import tqdm
 
 from competitor.figures import short
-from competitor.tasks.fit import check_fit
-from envfarm import ids
-from envfarm.layout import LayoutError
+from competitor.rollout.fit import check_fit
+from envfarm.envs import ids
+from envfarm.envs.layout import LayoutError
 from submissions.errors import GraderError
 from submissions.journal import Journal
 from submissions.protocols.values import numbered, quoted

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from competitor.errors import CompetitorError, RunError, SettingsError
+from competitor.runs.choice import Choice, choose, load
+from competitor.runs.run import Run
 from competitor.settings import number
-from competitor.training.choice import Choice, choose, load
-from competitor.training.run import Run
-from envfarm import ids, limits
-from envfarm.address import Farms
-from envfarm.keys import KeyFile
+from envfarm import limits
+from envfarm.envs import ids
+from envfarm.net.address import Farms
+from envfarm.net.keys import KeyFile
 from submissions import tokens
 from submissions.defaults import MAX_EPISODES, MAX_SEED, PATIENCE
 from submissions.exporting.folder import repeating

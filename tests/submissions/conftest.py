@@ -15,12 +15,12 @@ from support import flags, serving, started, wait_until
 
 from competitor.cli.main import main
 from competitor.policy.ace import Ensemble, Member
-from competitor.policy.agent import Agent, Task
 from competitor.policy.normaliser import Normaliser
 from competitor.policy.pipeline import Pipeline
+from competitor.runs.agent import Agent, Task
 from envfarm import Farmer
-from envfarm.actions import ActionScale
-from envfarm.spaces import layout_of
+from envfarm.envs.actions import ActionScale
+from envfarm.envs.spaces import layout_of
 
 STAND_INS = Path(__file__).with_name("stand_ins.py")
 ENVS = {"walker": f"{STAND_INS}:Walker", "elbow": f"{STAND_INS}:Elbow-v0"}

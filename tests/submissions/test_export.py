@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import competitor
+from competitor.config.settings import Config
 from competitor.policy.ace import Ensemble
-from competitor.policy.agent import Agent
+from competitor.runs.agent import Agent
 from competitor.tasks.presets import preset
-from competitor.training.settings import Config
 from submissions import ExportError, export
 from submissions.exporting import graph, source
 from submissions.rules import MYOCHALLENGE

@@ -3,10 +3,10 @@ import onnx
 import onnxruntime
 import pytest
 
-from competitor.policy.agent import Agent, Task
 from competitor.policy.pipeline import Pipeline
-from envfarm.actions import ActionScale
-from envfarm.layout import Layout
+from competitor.runs.agent import Agent, Task
+from envfarm.envs.actions import ActionScale
+from envfarm.envs.layout import Layout
 from submissions.exporting.graph import model
 
 # The last rows are far enough out for the normalisers to clip them.

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box
 
 from competitor.tasks.osim import scene
 from competitor.tasks.osim.env import Folder, MuscleEnv
-from envfarm.skip import Step
+from envfarm.envs.skip import Step
 
 MODEL = "arm2dof6musc.osim"
 

@@ -12,8 +12,8 @@ from competitor.errors import SettingsError
 from competitor.settings import number
 from competitor.tasks.osim.install import import_opensim, model_file
 from competitor.tasks.osim.simulation import FRAME_SECONDS, INTEGRATORS, Simulation
+from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
-from envfarm.skip import Step
 
 Folder = str | os.PathLike[str] | None
 

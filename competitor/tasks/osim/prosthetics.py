@@ -10,7 +10,7 @@ import numpy as np
 from competitor.tasks.osim import scene
 from competitor.tasks.osim.env import Folder, MuscleEnv, argument, choice
 from competitor.tasks.osim.state import StateReader, space_of
-from envfarm.skip import Step
+from envfarm.envs.skip import Step
 
 # By `model` and `prosthetic`. The competition used the first.
 MODELS = {

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from competitor.tasks.osim import scene
 from competitor.tasks.osim.env import Folder, MuscleEnv, argument
 from competitor.tasks.osim.simulation import members
-from envfarm.skip import Step
+from envfarm.envs.skip import Step
 
 MODEL = "gait9dof18musc.osim"
 LOWEST_PELVIS = 0.65  # m

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from competitor.memory.mirror import Mirror
+from competitor.learners.device_copy import Mirror
 from competitor.memory.ring import Ring
 from competitor.policy.normaliser import Normaliser
 

@@ -17,8 +17,8 @@ import competitor
 from competitor.report import charts
 from competitor.report.history import History, grouped
 from competitor.report.writing import write_report
-from competitor.training import tables
-from competitor.training.advice import advise
+from competitor.runs import tables
+from competitor.runs.advice import advise
 
 NAME = "<b>$x^$ & co"
 

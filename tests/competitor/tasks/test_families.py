@@ -12,7 +12,8 @@ from support import HOPPER, succeeds
 
 from competitor.cli.main import main
 from competitor.tasks.osim.install import FOLDER_VARIABLE
-from envfarm import EnvfarmError, catalogue
+from envfarm import EnvfarmError
+from envfarm.envs import catalogue
 
 
 def test_importing_the_tasks_registers_them_and_loads_no_simulator():

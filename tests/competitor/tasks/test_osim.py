@@ -17,7 +17,7 @@ from competitor.tasks.osim import run, scene
 from competitor.tasks.osim.install import FOLDER_VARIABLE, import_opensim, model_file
 from competitor.tasks.osim.prosthetics import target_velocities
 from envfarm import EnvfarmError, SimulatorFault
-from envfarm.layout import Layout
+from envfarm.envs.layout import Layout
 
 pytestmark = pytest.mark.skipif(not find_spec("opensim"), reason="needs OpenSim")
 

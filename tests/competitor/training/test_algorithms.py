@@ -13,9 +13,10 @@ import submissions
 from competitor.errors import AgentError, SettingsError
 from competitor.memory.ring import START, Ring
 from competitor.report.writing import write_report
-from competitor.training import tables
-from competitor.training.recovery import recover
-from envfarm import EnvfarmError, Farmer, catalogue, fastenv
+from competitor.runs import tables
+from competitor.runs.recovery import recover
+from envfarm import EnvfarmError, Farmer, fastenv
+from envfarm.envs import catalogue
 
 GRID, BITS, POLE, PONG = "Grid-v0", "BitFlip-v0", "CartPole-v1", "Atari/Pong-v0"
 ROOM = {"maze": "room", "max_episode_steps": 10}

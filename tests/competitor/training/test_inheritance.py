@@ -5,7 +5,7 @@ from support import TARGET
 import competitor
 from competitor.errors import AgentError, SettingsError
 from competitor.policy.network import Network
-from competitor.training import tables
+from competitor.runs import tables
 
 SETTINGS = {"discount": 0.5, "workers": 1, "validate_episodes": 2, "batch_size": 32}
 

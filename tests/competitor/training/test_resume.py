@@ -30,8 +30,8 @@ from support import (
 import competitor
 from competitor import storage
 from competitor.errors import SettingsError
-from competitor.training import tables
-from competitor.training.recovery import recover
+from competitor.runs import tables
+from competitor.runs.recovery import recover
 from envfarm import Mismatch
 
 
@@ -79,7 +79,7 @@ def test_after_a_kill_the_timers_checkpoint_resumes_and_curves_do_not_overlap(tm
     saved = status(path)
     assert (saved["state"], saved["steps"] > 0) == ("killed", True)
     # As if the dead process had also logged and snapshotted past its checkpoint.
-    from competitor.training.metrics import Metrics
+    from competitor.monitoring.curves import Metrics
 
     lost = Metrics(path / "tensorboard", saved["steps"], 0)
     lost.episode(saved["steps"] + 100, 123.0)

@@ -9,13 +9,13 @@ from support import COUNTER, SIMS, TARGET, TINY, curves, flags, serving, succeed
 
 import competitor
 from competitor.errors import CompetitorError, Diverged, RunError
+from competitor.evaluation.validation import Validation
 from competitor.memory.ring import Ring
 from competitor.policy.ace import Ensemble
 from competitor.policy.network import Network
-from competitor.training.checkpoints import Checkpoints
-from competitor.training.lane import Done
-from competitor.training.rollout import FELL, Chunk
-from competitor.training.validation import Validation
+from competitor.rollout.program import FELL, Chunk
+from competitor.runs.checkpoints import Checkpoints
+from competitor.workers.lane import Done
 from envfarm import EnvfarmError, Farmer
 
 

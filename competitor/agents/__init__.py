@@ -1,1 +1,0 @@
-"""The learners. torch lives here; their settings do not import it."""

@@ -1,0 +1,1 @@
+"""Settings, from flags, files and presets to one frozen value."""

@@ -1,0 +1,1 @@
+"""What a new run's settings come to on its env: the pipeline, and the mirror."""

@@ -1,0 +1,74 @@
+"""An agent's features and actions by name, for `competitor layout`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from competitor.config.request import Place, Request
+from competitor.config.settings import Config
+from competitor.design.combinations import suggestions
+from competitor.design.stages import design
+from competitor.errors import SettingsError
+from competitor.memory.symmetry import Symmetry
+from competitor.policy.pipeline import Pipeline
+from competitor.runs.agent import Task
+from competitor.runs.choice import load
+from competitor.runs.run import Run
+from competitor.tasks.presets import preset
+from competitor.workers.leases import Leases
+from envfarm.envs.actions import ActionScale
+
+Listing = dict[str, list[dict[str, Any]]]
+
+
+def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str, Any]) -> Listing:
+    request = Request.of(config, flags, settings)
+    if not request.env:
+        raise SettingsError("Name an env's id, a run or an agent file.")
+    defaults = preset(request.env)
+    s = Config.of(request.settings, defaults).run
+    task = Task(request.env, request.env_args)
+    options = None, s.step_timeout, request.allow_mismatch
+    with Leases(task, request.farm, request.key_file, 1, *options) as leases:
+        [env] = leases.take()
+        pipeline, names, symmetry = design(
+            env, Config.of(request.settings, suggestions(env) | defaults)
+        )
+        first = pipeline.sight().push(pipeline.layout.flatten(env.reset(seed=0)[0]))[-1]
+    listing = _listing(pipeline, names, env.action_names, symmetry)
+    for row, value in zip(listing["features"], first.tolist()[: len(names)], strict=False):
+        row["example"] = value
+    return listing
+
+
+def of_agent(source: str) -> Listing:
+    pipeline = load(source).pipeline
+    run = Run(source) if os.path.isdir(source) else None
+    return _listing(
+        pipeline, run.names if run else pipeline.names, [], run.symmetry if run else None
+    )
+
+
+def _listing(
+    pipeline: Pipeline, names: Sequence[str], actions: Sequence[str], symmetry: Symmetry | None
+) -> Listing:
+    scale = pipeline.scale
+    actions = actions or [f"action[{i}]" for i in range(scale.size)]
+    if pipeline.pixels:
+        names = ["a picture of {} x {} x {} bytes".format(*pipeline.pixels.shape)]
+    listing: Listing = {
+        "features": [{"name": name} for name in names],
+        "actions": [{"name": name} for name in actions],
+    }
+    if isinstance(scale, ActionScale):
+        bounds = scale.low.ravel().tolist(), scale.high.ravel().tolist()
+        for row, low, high in zip(listing["actions"], *bounds, strict=True):
+            row |= {"low": low, "high": high}
+    if symmetry:
+        for rows, (places, signs) in zip(
+            listing.values(), (symmetry[:2], symmetry[2:]), strict=True
+        ):
+            for row, place, sign in zip(rows, places, signs, strict=True):
+                if sign < 0 or rows[place] is not row:
+                    row["mirror"] = "-" * (sign < 0) + rows[place]["name"]
+    return listing

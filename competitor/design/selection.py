@@ -1,0 +1,55 @@
+"""Builds the features stage from `--keep`, `--drop`, `--relative` and `--differences`."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from competitor.config.settings import RunSettings
+from competitor.errors import SettingsError
+from competitor.policy.features import Features
+from competitor.rollout.patterns import matching
+
+
+def select(names: Sequence[str], s: RunSettings) -> Features | None:
+    """None if the settings ask for nothing."""
+    if not (s.keep or s.drop or s.relative or s.differences):
+        return None
+
+    def found(option: str, patterns: Iterable[str]) -> set[int]:
+        return {i for pattern in patterns for i in matching(option, pattern, names)}
+
+    take = sorted(found("--keep", s.keep or ["*"]) - found("--drop", s.drop))
+    changes = sorted(found("--differences", s.differences))
+    if not take and not changes:
+        raise SettingsError("--keep and --drop leave no feature. Drop fewer.")
+    origins = {value: origin for text in s.relative for value, origin in _relative(text, names)}
+    labels = [f"{n} - {names[origins[i]]}" if i in origins else n for i, n in enumerate(names)]
+    chosen = [labels[i] for i in take] + [f"change of {labels[i]}" for i in changes]
+    return Features(len(names), chosen, take, sorted(origins.items()), changes)
+
+
+def _relative(text: str, names: Sequence[str]) -> list[tuple[int, int]]:
+    """`ORIGIN`, for all beside it, or `PATTERN=ORIGIN`. Like coordinates are subtracted."""
+    pattern, _, origin = (part.strip() for part in text.rpartition("="))
+    origins = matching("--relative", origin, names)
+    by_axis = {_axis(names[i]): i for i in origins}
+    if len(by_axis) < len(origins):
+        raise SettingsError(
+            f"--relative {origin!r} names several bodies. Name one, as in body_pos.pelvis."
+        )
+    beside = matching("--relative", pattern or origin.rpartition(".")[0] or "*", names)
+    pairs = [
+        (i, by_axis[_axis(names[i])])
+        for i in beside
+        if i not in origins and _axis(names[i]) in by_axis
+    ]
+    if not pairs:
+        raise SettingsError(
+            f"--relative {text!r} finds nothing with the coordinates of {origin}. "
+            "Write PATTERN=ORIGIN, as in misc.mass_center_pos=body_pos.pelvis."
+        )
+    return pairs
+
+
+def _axis(name: str) -> str:
+    """The last index of `pelvis[1]`, or the letter of `pelvis.y` or `pelvis_y`."""
+    return match[0].strip("._") if (match := re.search(r"\[\d+\]$|[._][xyz]$", name)) else ""

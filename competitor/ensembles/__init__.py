@@ -1,0 +1,1 @@
+"""Makes one agent of several, outside any run."""

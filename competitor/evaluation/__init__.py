@@ -1,0 +1,1 @@
+"""Scores agents on whole episodes, in a run and outside one."""

@@ -1,0 +1,101 @@
+"""Whole episodes without noise, on given seeds: what validation and evaluation both are."""
+
+import statistics
+from collections import deque
+from collections.abc import Sequence
+
+from competitor.policy.ace import Ensemble
+from competitor.rollout.program import FELL, NOT_FINITE, Chunk, Start
+from competitor.workers.lane import Done, Job
+
+ATTEMPTS = 2  # at an episode whose simulator was lost
+
+
+def validation_seeds(episodes: int) -> range:
+    """Every validation plays the same episodes, so that scores compare."""
+    return range(1_000_000, 1_000_000 + episodes)
+
+
+def fault_of(done: Done) -> str:
+    """What cut the job's episode short, if a fault did."""
+    if not done.loss and done.chunks[-1].end == NOT_FINITE:
+        return "The simulator gave an observation or a reward that is NaN or infinite."
+    return done.fault
+
+
+class Trial:
+    """An episode that a fault cut short has no return, and is not a fall."""
+
+    def __init__(
+        self,
+        policy: Ensemble,
+        seeds: Sequence[int],
+        appraise: float | None = None,
+        film: bool = False,
+    ) -> None:
+        """`appraise` and `film` are as in `Start`. Only the first episode is filmed."""
+        self.policy = policy
+        self._appraise, self._film = appraise, film
+        self.faults: list[str] = []
+        self._waiting = deque((seed, ATTEMPTS) for seed in seeds)
+        self._playing: dict[Job, tuple[int, int]] = {}
+        self._ends: dict[int, Chunk] = {}
+
+    @property
+    def over(self) -> bool:
+        return not self._waiting and not self._playing
+
+    @property
+    def episodes(self) -> dict[int, Chunk]:
+        """The last chunk of each whole episode, by seed."""
+        return dict(sorted(self._ends.items()))
+
+    @property
+    def returns(self) -> list[float]:
+        return [end.real_return for end in self.episodes.values()]
+
+    @property
+    def score(self) -> float | None:
+        """The mean return, unless most episodes faulted: the rest may be only the easy ones."""
+        whole = len(self._ends)
+        return statistics.fmean(self.returns) if whole and whole >= len(self.faults) else None
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._waiting)
+
+    @property
+    def falls(self) -> int:
+        return sum(end.end == FELL for end in self._ends.values())
+
+    def mean_of(self, note: str) -> float | None:
+        values = [float(end.notes[note]) for end in self._ends.values() if note in end.notes]
+        return statistics.fmean(values) if values else None
+
+    def by_task(self) -> dict[int, float]:
+        """The mean return on each, where the env has several."""
+        returns: dict[int, list[float]] = {}
+        for end in self._ends.values():
+            if "task" in end.notes:
+                returns.setdefault(end.notes["task"], []).append(end.real_return)
+        return {task: statistics.fmean(returns[task]) for task in sorted(returns)}
+
+    def next_job(self) -> Job | None:
+        if not self._waiting:
+            return None
+        seed, attempts = self._waiting.popleft()
+        job = Job(self.policy, Start(seed, appraise=self._appraise, film=self._film), None)
+        self._film = False  # also for a second attempt, in case drawing is what failed
+        self._playing[job] = seed, attempts
+        return job
+
+    def record(self, done: Done) -> None:
+        seed, attempts = self._playing.pop(done.job)
+        if done.loss and not done.simulator_failed:  # which says nothing of this episode
+            self._waiting.append((seed, attempts))
+        elif done.loss and attempts > 1:
+            self._waiting.append((seed, attempts - 1))
+        elif fault := fault_of(done):
+            self.faults.append(fault)
+        else:
+            self._ends[seed] = done.chunks[-1]

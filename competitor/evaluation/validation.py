@@ -1,0 +1,235 @@
+"""Snapshots, the ensemble that they join, and the validation that keeps the best agent."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from competitor import storage
+from competitor.errors import AgentError
+from competitor.evaluation.trial import Trial, validation_seeds
+from competitor.policy.ace import Ensemble
+from competitor.runs.agent import Agent
+from competitor.runs.run import Run
+from competitor.workers.lane import Done, Job
+
+
+class Result(NamedTuple):
+    step: int
+    trial: Trial  # of the snapshot alone
+    ensemble: float | None
+
+
+def _step(snapshot: Ensemble) -> int:
+    return snapshot.members[0].step
+
+
+class Validation:
+    """One validation at a time: first the new snapshot alone, then the ensemble.
+
+    The ensemble holds the snapshots that validated best, and of equals the newest. One that is not
+    validated itself ranks just below the last that was. A snapshot has a member for each head.
+    """
+
+    def __init__(self, run: Run, report: Callable[[Result], None]) -> None:
+        self.notes: list[str] = []  # on agent files that were found damaged
+        self._run = run
+        self._settings = run.current.run
+        self._report = report
+        self._seeds = validation_seeds(self._settings.validate_episodes)
+        self._joined: dict[Ensemble, float | None] = {}
+        self._trial: Trial | None = None
+        self._own_trial: Trial | None = None  # the candidate's
+        self._scores: dict[int, float] = {}  # of the snapshots that are kept
+        self._scout: Ensemble | None = None  # one that has met the target, and waits its turn
+        self._alone = False  # this validation leaves the ensemble out
+        self._stale = False  # the ensemble has changed since it was scored
+        self.validated_at = 0
+        self.snapshot_at = 0
+        self.actor_score: float | None = None
+        self.ensemble_score: float | None = None
+        self.best_score: float | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._trial is not None
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it has episodes for the next simulators that are free."""
+        return self._trial is not None and self._trial.waiting
+
+    def consider(self, step: int, snapshot: Callable[[], Ensemble], last: bool) -> None:
+        """Take a snapshot, and start to validate it, if that is due or this step is the `last`."""
+        s = self._settings
+        due = step // s.validation_steps > self.validated_at // s.validation_steps
+        if last:
+            self._scout = None
+        elif self._scout and not self.busy:
+            self.follow_up(self._scout)
+        if not self.busy and (due or (last and step > self.validated_at)):
+            self._begin(snapshot(), alone=False)
+        elif s.snapshot_interval and (
+            step // s.snapshot_interval > self.snapshot_at // s.snapshot_interval
+        ):
+            last_score = self.actor_score
+            just_below = None if last_score is None else math.nextafter(last_score, -math.inf)
+            self._join(self._keep(snapshot()), just_below)
+
+    def follow_up(self, scout: Ensemble) -> None:
+        """Validate a snapshot that has met the target once, unless a newer one has been.
+
+        Slow simulators may be validating all the time, so it goes before whatever else is due.
+        """
+        self._scout = scout if self.busy else None
+        if not self.busy and _step(scout) > self.validated_at:
+            self._begin(scout, alone=True)
+
+    def next_job(self) -> Job | None:
+        return self._trial.next_job() if self._trial else None
+
+    def record(self, done: Done) -> None:
+        if self._trial:
+            self._trial.record(done)
+            self._advance()
+
+    def _begin(self, snapshot: Ensemble, alone: bool) -> None:
+        discount, film = self._run.config.learner.discount, self._settings.film
+        self._trial = self._own_trial = Trial(self._keep(snapshot), self._seeds, discount, film)
+        self._alone = alone
+        self._advance()
+
+    def _advance(self) -> None:
+        trial, own = self._trial, self._own_trial
+        if not (trial and own and trial.over):
+            return
+        score, candidate = trial.score, own.policy
+        if score is not None and (self.best_score is None or score >= self.best_score):
+            self._save("best", trial.policy, score)
+            self.best_score = score
+        if trial is own:
+            self.actor_score = score
+            if score is not None:
+                self._scores[_step(candidate)] = score
+            self._save(_step(candidate), candidate, score)
+            self._join(candidate, score)
+            wanted = self._scout and _step(self._scout) > _step(candidate)
+            if len(self._joined) == 1:
+                [self.ensemble_score], self._stale = self._joined.values(), False
+            elif self._stale and not (self._alone or wanted or self._settings.is_met_by(score)):
+                self._stale = False
+                self._trial = Trial(self._ensemble(), self._seeds)
+                self._advance()
+                return
+            ensemble_score = None if self._stale else self.ensemble_score
+        else:
+            ensemble_score = self.ensemble_score = score
+            if not self._stale:
+                self._save("ensemble", trial.policy, score)
+        self._trial = self._own_trial = None
+        self.validated_at = _step(candidate)
+        self._report(Result(self.validated_at, own, ensemble_score))
+
+    def _keep(self, snapshot: Ensemble) -> Ensemble:
+        self.snapshot_at = max(self.snapshot_at, _step(snapshot))
+        for pick in (_step(snapshot), "latest"):
+            self._save(pick, snapshot)
+        return snapshot
+
+    def _join(self, snapshot: Ensemble, score: float | None) -> None:
+        scores = {old: s for old, s in self._joined.items() if _step(old) != _step(snapshot)}
+        scores[snapshot] = score
+
+        def merit(one: Ensemble) -> tuple[float, int]:
+            return -math.inf if (known := scores[one]) is None else known, _step(one)
+
+        s = self._settings
+        room = s.ace and max(s.ace // s.heads, 1)
+        best = sorted(scores, key=merit, reverse=True)[:room]
+        if snapshot in best:
+            self._joined = {one: scores[one] for one in sorted(best, key=_step)}
+            self._stale = True
+            self._save("ensemble", self._ensemble())
+
+    def _ensemble(self) -> Ensemble:
+        members = [member for snapshot in self._joined for member in snapshot.members]
+        return Ensemble(members, self._settings.vote)
+
+    def _save(self, pick: str | int, policy: Ensemble, score: float | None = None) -> None:
+        Agent(self._run.pipeline, policy, self._run.task, score).save(self._run.agent_path(pick))
+
+    def prune(self, states: Iterable[dict[str, Any]]) -> None:
+        """Keep the newest snapshots, the best, and the members that the checkpoints name."""
+        if most := self._settings.keep_snapshots:
+            steps = self._run.snapshots
+            best = sorted(self._scores, key=lambda step: (self._scores[step], step))[-most:]
+            members = [step for state in states for step, _ in state["members"]]
+            for step in set(steps) - {*steps[-most:], *best, *members}:
+                self._run.agent_path(step).unlink()
+                self._scores.pop(step, None)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "members": [[_step(snapshot), score] for snapshot, score in self._joined.items()],
+            "scores": [list(pair) for pair in self._scores.items()],
+            "stale": self._stale or self.busy,
+            "validated_at": self.validated_at,
+            "snapshot_at": self.snapshot_at,
+            "actor_score": self.actor_score,
+            "ensemble_score": self.ensemble_score,
+        }
+
+    def restore(self, state: dict[str, Any], afresh: bool = False) -> None:
+        """Snapshots from after the checkpoint go; the best agent stays, whenever it was found.
+
+        With `afresh` the task has changed, so no earlier snapshot is ranked beside later ones.
+        """
+        run = self._run
+        if afresh:
+            state = state | {
+                "members": [],
+                "scores": [],
+                "actor_score": None,
+                "ensemble_score": None,
+            }
+        members = [(self._read(step), score) for step, score in state["members"]]
+        self._joined = {agent.policy: score for agent, score in members if agent}
+        self._stale = state["stale"] or len(self._joined) < len(members)
+        self.validated_at, self.snapshot_at = state["validated_at"], state["snapshot_at"]
+        self.actor_score, self.ensemble_score = state["actor_score"], state["ensemble_score"]
+        for step in run.snapshots:
+            if step > self.snapshot_at:
+                run.agent_path(step).unlink()
+        if "scores" in state:
+            self._scores = {step: s for step, s in state["scores"] if run.agent_path(step).exists()}
+        else:  # version 1 kept them only in the files
+            agents = ((step, self._read(step)) for step in run.snapshots)
+            self._scores = {step: a.score for step, a in agents if a and a.score is not None}
+        if self._joined:
+            self._save("ensemble", self._ensemble(), None if self._stale else self.ensemble_score)
+        self._restore_best()
+
+    def _restore_best(self) -> None:
+        if self._run.default_pick == "best" and (best := self._read("best")):
+            if (best.task.args, best.pipeline.skip) == (
+                self._run.task.args,
+                self._run.pipeline.skip,
+            ):
+                self.best_score = best.score
+                return
+            earlier = self._run.path / f"stage-{self._run.stage - 1}.agent"
+            self._run.agent_path("best").replace(earlier)
+        for step in sorted(self._scores, key=self._scores.__getitem__, reverse=True):
+            if agent := self._read(step):  # the best that is left
+                self.best_score = self._scores[step]
+                self._save("best", agent.policy, self.best_score)
+                return
+
+    def _read(self, pick: str | int) -> Agent | None:
+        try:
+            return Agent.read(self._run.agent_path(pick))
+        except AgentError as error:
+            if not error.damage:
+                raise
+            storage.set_aside(self._run.agent_path(pick), self._run.damaged)
+            self.notes.append(f"{error.damage} Carrying on without it.")
+            return None

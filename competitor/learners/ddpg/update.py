@@ -1,0 +1,207 @@
+"""DDPG (arXiv 1509.02971), with TD3's twin critics, target noise and delayed actor
+(arXiv 1802.09477) and TQC's pooled, truncated quantile targets (arXiv 2005.04269)."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from competitor.learners.adam import Adam
+from competitor.learners.ddpg import fused
+from competitor.learners.ddpg.settings import DDPGSettings
+from competitor.learners.encoder import Encoder
+from competitor.learners.graphs import Graphed
+from competitor.learners.learner import Tensors, View, follow
+from competitor.learners.stack import Stack
+from competitor.memory.batches import Batches, Extras
+from competitor.policy.ace import Member
+from competitor.policy.network import Weights
+
+
+class DDPG:
+    """A `Learner`. Discrete actions are relaxed: the env takes the highest of the actor's outputs.
+
+    An encoder learns from the critics' loss alone (arXiv 1910.01741).
+    """
+
+    wants_between = False
+
+    def __init__(
+        self,
+        settings: DDPGSettings,
+        inputs: int,
+        actions: int,
+        seed: int,
+        device: str = "cpu",
+        view: View | None = None,
+    ) -> None:
+        self.settings = s = settings
+        self.device = torch.device(device)
+        self.updates = 0
+        self.errors = np.empty((0, 0), np.float32)
+        generator = torch.Generator().manual_seed(seed)
+        self.encoder = Encoder(inputs, view or View(), generator).to(device)
+        self._sees = bool(view and view.picture)
+        seen, hidden = self.encoder.size, [s.hidden] * s.layers
+        self.actor = Stack(1, [seen, *hidden, actions], s.layer_norm, generator).to(device)
+        self.critics = Stack(
+            s.critics, [seen + actions, *hidden, s.quantiles], s.layer_norm, generator
+        ).to(device)
+        self.slow_encoder = copy.deepcopy(self.encoder)
+        self.slow_critics = copy.deepcopy(self.critics)
+        self.slow_actor = copy.deepcopy(self.actor) if s.target_actor else self.actor
+        self._valuers, self._slow_valuers = (
+            nn.ModuleList(modules) if self._sees else modules[0]
+            for modules in ([self.critics, self.encoder], [self.slow_critics, self.slow_encoder])
+        )
+        self._actor_optimiser = Adam(self.actor, s.actor_lr)
+        self._critic_optimiser = Adam(self._valuers, s.critic_lr)
+        self._tensors = Tensors()
+        self._tensors.add(
+            "actor", self._actor_optimiser, self.slow_actor if s.target_actor else None
+        )
+        self._tensors.add("critics", self._critic_optimiser, self._slow_valuers)
+        self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
+        self._graphs: dict[tuple[bool, int], Graphed] = {}
+        self._widths = inputs, actions
+        wants_kernel = s.fused and self.device.type == "cpu" and not self._sees
+        self._obstacle = fused.obstacle(s) if wants_kernel else None
+        use_kernel = wants_kernel and not self._obstacle
+        self._kernel = fused.Kernel(s, self._tensors) if use_kernel else None
+
+    @property
+    def path(self) -> str:
+        """How updates are computed, for the run to report."""
+        if self._kernel:
+            return "fused kernel on cpu"
+        if self.device.type == "cuda":
+            return "torch on cuda, replayed as a graph"
+        return f"torch on {self.device}" + (f" ({self._obstacle})" if self._obstacle else "")
+
+    def learn(
+        self, batches: Batches, rng: np.random.Generator, extras: Extras | None = None
+    ) -> dict[str, float]:
+        """Make one update for each batch. Returns the last one's mean Q and critic loss."""
+        self._check(batches)
+        noise = rng.standard_normal(batches.action.shape, np.float32) * self.settings.target_noise
+        weight = np.ones(noise.shape[:2], np.float32)
+        if extras and extras.weight is not None:
+            weight *= extras.weight
+        if self._kernel:
+            *report, self.errors = self._kernel.learn(self.updates, (*batches, noise, weight))
+            self.updates += len(noise)
+            return {"Q": report[0], "critic_loss": report[1]}
+        tensors = [torch.as_tensor(a, device=self.device) for a in (*batches, noise, weight)]
+        errors = torch.empty_like(tensors[-1])
+        for turn, batch in enumerate(zip(*tensors, strict=True)):
+            self.updates += 1
+            runner = self._runner(self.updates % self.settings.actor_delay == 0, batch)
+            q, loss, errors[turn] = runner(*batch)
+        self.errors = errors.cpu().numpy()
+        return {"Q": q.item(), "critic_loss": loss.item()}
+
+    def _runner(
+        self, actor_too: bool, batch: Sequence[Tensor]
+    ) -> Callable[..., tuple[Tensor, ...]]:
+        update = partial(self._update, actor_too)
+        if self.device.type != "cuda":
+            return update
+        key = actor_too, len(batch[0])
+        if key not in self._graphs:
+            self._graphs[key] = Graphed(update, batch, self._tensors.values())
+        return self._graphs[key]
+
+    def _check(self, batches: Batches) -> None:
+        """The kernel reads raw memory, and torch would broadcast, so neither would complain."""
+        size = batches.reward.shape
+        observation, action = ((*size, width) for width in self._widths)
+        shapes = [array.shape for array in batches]
+        if len(size) != 2 or 0 in size or shapes != [observation, action, size, observation, size]:
+            raise ValueError(
+                f"Batches of shapes {shapes} do not suit a learner with {observation[-1]} inputs "
+                f"and {action[-1]} actions."
+            )
+
+    def _update(
+        self,
+        actor_too: bool,
+        observation: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        next_observation: Tensor,
+        discount: Tensor,
+        noise: Tensor,
+        weight: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        s = self.settings
+
+        with torch.no_grad():
+            next_observation = self.slow_encoder(next_observation)
+            next_action = (self.slow_actor(next_observation)[0].tanh() + noise).clamp(-1, 1)
+            future = self.slow_critics(torch.cat([next_observation, next_action], 1))
+            future = future.transpose(0, 1).flatten(1)  # [batch, critics * quantiles]
+            if s.dropped_quantiles:  # with two plain critics, dropping one is TD3's minimum
+                future = future.sort().values[:, : -s.dropped_quantiles]
+            target = reward[:, None] + discount[:, None] * future
+
+        observation = self.encoder(observation)
+        q = self.critics(torch.cat([observation, action], 1))  # [critics, batch, quantiles]
+        critic_loss = (weight[:, None, None] * self._critic_losses(q, target)).mean()
+        self._critic_optimiser.minimise(critic_loss)
+
+        if actor_too:
+            observation = observation.detach()
+            raw = self.actor(observation)[0]
+            value = self.critics(torch.cat([observation, raw.tanh()], 1)).mean()
+            self._actor_optimiser.minimise(s.saturation_penalty * raw.square().mean() - value)
+
+        follow(self._slow_valuers, self._valuers, s.tau)
+        if s.target_actor:
+            follow(self.slow_actor, self.actor, s.tau)
+        q = q.detach()
+        return q.mean(), critic_loss.detach(), (q.mean((0, 2)) - target.mean(1)).abs()
+
+    def _critic_losses(self, q: Tensor, target: Tensor) -> Tensor:
+        # Each output against each target: [critics, batch, quantiles, targets].
+        q, target = torch.broadcast_tensors(q[..., None], target[:, None])
+        if self.settings.quantiles == 1:
+            return functional.mse_loss(q, target, reduction="none")
+        weight = torch.where(target < q, 1 - self._levels, self._levels)
+        return weight * functional.huber_loss(q, target, reduction="none")
+
+    def actor_weights(self) -> Weights:
+        """The actor, before its tanh."""
+        return self.actor.weights()
+
+    def critic_weights(self) -> Weights:
+        """The first critic, with its quantiles averaged into one Q value."""
+        weights = {name: array[:1] for name, array in self.critics.weights().items()}
+        for name in (f"weight{self.settings.layers}", f"bias{self.settings.layers}"):
+            weights[name] = weights[name].mean(-1, keepdims=True)
+        return weights
+
+    def parts(self) -> dict[str, Weights]:
+        return {"critic": self.critic_weights(), "encoder": self.encoder.weights()}
+
+    def adopt(self, member: Member) -> None:
+        """Every quantile of every critic starts from the member's one Q value."""
+        self.encoder.adopt(member.encoder)
+        self.slow_encoder.adopt(member.encoder)
+        for stack in (self.actor, self.slow_actor):
+            stack.adopt(member.actor)
+        for stack in (self.critics, self.slow_critics):
+            stack.adopt(member.critic)
+
+    def rescale_values(self, factor: float, shift: float) -> None:
+        for stack in (self.critics, self.slow_critics):
+            stack.rescale(factor, shift)
+
+    def state(self) -> dict[str, np.ndarray]:
+        return self._tensors.state(self.updates)
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.updates = self._tensors.restore(state)

@@ -1,0 +1,100 @@
+"""Brings observations and rewards to about unit size, from statistics of the run's first steps."""
+
+import math
+
+import numpy as np
+
+from competitor.config.settings import Config
+from competitor.policy.normaliser import Normaliser
+from competitor.policy.pixels import BRIGHTEST
+
+REWARD_STEPS = 1000  # at least, where the warm-up is shorter
+
+
+class Moments:
+    """A running mean and variance (Chan, Golub and LeVeque), frozen once `limit` rows are in."""
+
+    def __init__(self, size: int, limit: float) -> None:
+        self._limit = limit
+        self.sums = np.zeros((3, size))  # the count, the mean, and the summed squared deviations
+
+    def add(self, rows: np.ndarray) -> bool:
+        """Returns whether anything changed."""
+        count, mean, squares = self.sums
+        if count[0] >= self._limit:
+            return False
+        rows = rows.astype(np.float64)
+        total, shift = count + len(rows), rows.mean(0) - mean
+        squares += rows.var(0) * len(rows) + shift**2 * count * len(rows) / total
+        mean += shift * len(rows) / total
+        count[:] = total
+        return True
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.sums[1]
+
+    @property
+    def deviation(self) -> np.ndarray:
+        return np.sqrt(self.sums[2] / np.maximum(self.sums[0], 1))
+
+    @property
+    def moved(self) -> np.ndarray:
+        """Which columns have varied, beyond rounding."""
+        return self.deviation > 1e-12 + 1e-7 * np.abs(self.mean)
+
+
+class Scales:
+    """A critic's output `q` stands for the return `value_offset + reward_unit * q`."""
+
+    def __init__(self, features: int, config: Config) -> None:
+        s, discount = config.run, config.learner.discount
+        self._unit = BRIGHTEST if s.pixels else 1  # of a feature that has no statistics
+        self._observations = Moments(features, 0 if s.pixels else s.normaliser_steps)
+        self._rewards = Moments(1, max(s.warmup, REWARD_STEPS) * config.algorithm.unit_rewards)
+        self._all_rewards = Moments(1, math.inf)
+        self._horizon = 1 / (1 - discount) if s.centre_rewards and discount < 1 else 0
+        self._derive()
+
+    @property
+    def value_offset(self) -> float:
+        """The return of the average reward for ever (reward centring, arXiv 2405.09999)."""
+        return float(self._all_rewards.mean[0]) * self._horizon
+
+    def add(self, frames: np.ndarray, rewards: np.ndarray) -> None:
+        self._all_rewards.add(rewards[:, None])
+        if self._observations.add(frames) | self._rewards.add(rewards[:, None]):
+            self._derive()
+
+    def inherit(self, normaliser: Normaliser, steps: int) -> None:
+        """Start from another run's statistics, as if we had gathered them over `steps`."""
+        if self._unit == BRIGHTEST:
+            return
+        mean, scale = (array.astype(float) for array in normaliser)
+        count = np.full_like(mean, max(steps, REWARD_STEPS))
+        self._observations.sums[:] = count, mean, np.where(scale == 1, 0, count / scale**2)
+        self._derive()
+
+    def rewards(self, reward: np.ndarray, discount: np.ndarray) -> np.ndarray:
+        """As critics learn them. A fall forfeits the whole offset, so the best policy stays so."""
+        return (reward - self.value_offset * (1 - discount)) / self.reward_unit
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {
+            "scales.observations": self._observations.sums,
+            "scales.rewards": self._rewards.sums,
+            "scales.all_rewards": self._all_rewards.sums,
+        }
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        for name, sums in self.state().items():
+            sums[:] = state[name]
+        self._derive()
+
+    def _derive(self) -> None:
+        mean, deviation = self._observations.mean, self._observations.deviation
+        # A feature that has not moved is left in its own units.
+        scale = 1 / np.where(self._observations.moved, deviation, self._unit)
+        self.normaliser = Normaliser(mean.astype(np.float32), scale.astype(np.float32))
+        size = float(np.hypot(self._rewards.mean, self._rewards.deviation)[0])  # root mean square
+        self.reward_unit = size if size > 1e-12 else 1.0

@@ -1,1 +1,0 @@
-"""What winning entries used, each driven by settings. Only distillation needs torch."""

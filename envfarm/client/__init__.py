@@ -1,0 +1,1 @@
+"""The other side: a farmer, its leases, and the vector env."""

@@ -1,0 +1,159 @@
+"""Builds the env that an id names. This imports and runs code, so ids come only from the user."""
+
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from envfarm.envs import ids, views
+from envfarm.envs.simulator import Simulator, takes
+from envfarm.errors import EnvfarmError, NeedsArguments, SimulatorFault, UnknownEnv, summary
+
+
+def make(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any]:
+    """Build a simulator for a process that it has to itself. Returns it and one observation.
+
+    That observation comes from a throwaway reset: a fresh PyBullet env's first episode differs
+    from all later ones with the same seed, and nobody should get that one.
+    """
+    return build(env_id, args)[:2]
+
+
+def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[str, Any]]:
+    """As `make`, with the arguments in full: the registered ones too."""
+    create, defaults, time_limit = _find(env_id)
+    arguments = {**defaults, **args}
+    screen = arguments.pop(views.SCREEN, False)
+    several = arguments.pop(views.TASKS, None)
+    if screen not in (True, False):
+        raise EnvfarmError(f"{views.SCREEN} must be true or false, not {screen!r}.")
+    if screen and arguments.setdefault("render_mode", "rgb_array") != "rgb_array":
+        raise EnvfarmError(
+            "An env that observes its screen cannot open a window too. Film it with --video."
+        )
+    try:
+        each = [{}] if several is None else views.task_args(several)
+        simulators = [_create(env_id, create, arguments | own, time_limit) for own in each]
+        if screen:
+            simulators = [_viewed(views.Screen(one), [one]) for one in simulators]
+        simulator = simulators[0]
+        if several is not None:
+            for one in simulators:
+                one.reset()
+            simulator = _viewed(views.Tasks(simulators), simulators)
+        return simulator, simulator.reset()[0], {**defaults, **args}
+    except EnvfarmError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SimulatorFault(f"{env_id} failed to start: {summary(error)}") from error
+
+
+def _create(
+    env_id: str, create: Callable[..., Any], arguments: dict[str, Any], time_limit: int | None
+) -> Simulator:
+    if not takes(create, "max_episode_steps", or_any=False):
+        time_limit = arguments.pop("max_episode_steps", time_limit)
+    render_mode = arguments.get("render_mode")
+    if not takes(create, "render_mode"):  # the old API names the mode at each `render`
+        arguments.pop("render_mode", None)
+    _check_arguments(env_id, create, arguments)
+    simulator = Simulator(create(**arguments), time_limit, render_mode, own_process=True)
+    if render_mode == "human" and simulator.unwrapped is not simulator:
+        # The client keeps the pace, so the env must not sleep as well.
+        simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
+    return simulator
+
+
+def _viewed(view: gymnasium.Env[Any, Any], simulators: list[Simulator]) -> Simulator:
+    limits = [simulator.time_limit or 0 for simulator in simulators]
+    return Simulator(view, max(limits) if all(limits) else None)
+
+
+def _check_arguments(env_id: str, create: Callable[..., Any], arguments: dict[str, Any]) -> None:
+    try:
+        signature = inspect.signature(create)
+    except ValueError:  # written in C
+        return
+    for bind, kind in ((signature.bind_partial, EnvfarmError), (signature.bind, NeedsArguments)):
+        try:
+            bind(**arguments)
+        except TypeError as error:
+            raise kind(
+                f"{env_id} cannot be built: {error}. Its arguments are "
+                f"({', '.join(signature.parameters)}); give them as `--env-arg KEY=VALUE`."
+            ) from None
+
+
+def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
+    """The factory, its registered arguments, and its time limit in frames."""
+    source, name = ids.split(env_id)
+    if not source and name.endswith(".py"):
+        raise UnknownEnv(f"Name the function or class that builds the env, as in {name}:make_env.")
+    known = []
+    if source:
+        module = _import(source)
+        if callable(factory := getattr(module, name, None)):
+            return factory, {}, None
+        known = [key for key, value in vars(module).items() if callable(value)]
+    absent = ""
+    for plugin in entry_points(group="envfarm.envs"):
+        if name in gymnasium.registry:
+            break
+        try:
+            plugin.load()
+        except ImportError:  # an optional simulator that is not installed
+            if name.lower().startswith(plugin.name[:3]):
+                absent = f" If it is one of {plugin.name}'s, run `pip install {plugin.name}`."
+    if spec := gymnasium.registry.get(name):
+        if spec.additional_wrappers or spec.entry_point is None:
+            return partial(gymnasium.make, spec), {}, spec.max_episode_steps
+        # Not through `gymnasium.make`, whose wrappers refuse the old API.
+        create: Any = spec.entry_point
+        try:
+            create = load_env_creator(create) if isinstance(create, str) else create
+        except Exception as error:
+            raise UnknownEnv(f"{env_id} cannot be loaded: {summary(error)}") from error
+        return create, spec.kwargs, spec.max_episode_steps
+    if old_gym := sys.modules.get("gym"):
+        with suppress(old_gym.error.Error):
+            return partial(old_gym.make, old_gym.spec(name).id), {}, None
+    raise UnknownEnv(
+        f"There is no env {env_id}.{ids.suggest(name, [*known, *gymnasium.registry])}{absent} "
+        "Name an env of your own as `module:Id` or `file.py:factory`."
+    )
+
+
+def _import(source: str) -> ModuleType:
+    is_file = source.endswith(".py")
+    if is_file and not os.path.isfile(source):
+        raise UnknownEnv(f"There is no file {os.path.abspath(source)}. Check the path in the id.")
+    try:
+        if is_file:
+            return _import_file(Path(source).resolve())
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+        return importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise UnknownEnv(f"Cannot import {source}: {summary(error)}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    sys.path.insert(0, str(path.parent))  # as for a script, its neighbours can be imported
+    name = path.stem if path.stem not in sys.modules else f"_envfarm_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,1 @@
+"""What travels between machines, and how: addresses, keys, the wire format, transport."""

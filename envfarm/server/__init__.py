@@ -1,0 +1,1 @@
+"""A farm: its pool of slots, and the worker process in each."""

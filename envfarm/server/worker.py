@@ -1,0 +1,187 @@
+"""The process that holds one simulator, and does what its lease asks of it."""
+
+import secrets
+import sys
+import time
+from contextlib import suppress
+from importlib.metadata import entry_points
+from typing import Any
+
+import psutil
+
+from envfarm import children
+from envfarm.envs import catalogue, spaces
+from envfarm.envs.skip import hold
+from envfarm.errors import EnvfarmError, SimulatorFault, summary
+from envfarm.net import fingerprint, wire
+from envfarm.server import wear
+from envfarm.server.process import FRAMES, heartbeat_seconds
+
+
+class _Retiring(Exception):
+    """Raised before a call has done anything, so that a fresh worker can do it instead."""
+
+
+class Worker:
+    """Each public method answers the call of the same name."""
+
+    def __init__(self, channel: children.Channel) -> None:
+        self._channel = channel
+        self._last_heard = 0.0
+        self._programs: dict[str, Any] = {}
+        self._seeded = self._draining = False
+        self._reported_steps = 0
+        self._process = psutil.Process()
+
+    def build(
+        self,
+        env_id: str,
+        args: dict[str, Any],
+        step_timeout: float,
+        limits: dict[str, Any],
+        programs: list[str] | None,
+        legacy: dict[str, Any] | None,
+    ) -> fingerprint.Fingerprint:
+        """`legacy` is what a worn worker left, if this one takes over its lease."""
+        loaded = set(sys.modules)
+        self._env, example, arguments = catalogue.build(env_id, args)
+        installed = entry_points(group="envfarm.programs")
+        self._installed = {p.name: p for p in installed if programs is None or p.name in programs}
+        self._files = fingerprint.sources(self._env.layers, loaded)
+        self._describe(env_id, example, arguments)
+        if legacy:
+            self._inherit(legacy)
+        self._wear, self._born_with = wear.Wear(**limits), self._memory()
+        self._env.resets = self._env.steps = 0
+        self._beat_seconds = heartbeat_seconds(step_timeout)
+        self._env.on_frame = self._heartbeat
+        return self._description["fingerprint"]
+
+    def _describe(self, env_id: str, example: Any, arguments: dict[str, Any]) -> None:
+        env = self._env
+        both = {
+            "observation": spaces.describe(env.observation_space),
+            "action": spaces.describe(env.action_space),
+        }
+        description = {
+            "id": env_id,
+            **{f"{name}_space": space for name, space in both.items()},
+            "example_observation": example,
+            "time_limit": env.time_limit,
+            "metadata": env.metadata,
+            "render_mode": env.render_mode,
+            **env.names(),
+            "programs": list(self._installed),
+            "fingerprint": fingerprint.take(env.layers, self._files, arguments, both),
+        }
+        # A copy, since an env may reuse the example's array.
+        self._description = wire.decode(wire.encode(description, lossy=True))
+
+    def begin(self) -> dict[str, Any]:
+        """Forget the last lease."""
+        self._programs.clear()
+        self._seeded = False
+        edited = fingerprint.hashes(self._files) != self._description["fingerprint"]["source"]
+        if edited or self._worn():
+            raise _Retiring
+        return self._description
+
+    def drain(self) -> None:
+        """Retire at the end of this episode."""
+        self._draining = True
+
+    def reset(self, seed: int | None, options: dict[str, Any] | None) -> Any:
+        if self._worn():
+            raise _Retiring
+        if seed is None and not self._seeded:
+            seed = secrets.randbits(31)  # or the last client's seed would go on deciding episodes
+        self._seeded = True
+        return self._env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        return self._env.step(action)
+
+    def hold(self, action: Any, frames: int) -> Any:
+        return hold(self._env, action, frames)
+
+    def turn(self, action: Any, frames: int, then_reset: bool) -> Any:
+        """A vector env's step, and the reset that follows it at once, if one does."""
+        step = self.step(action) if frames == 1 else self.hold(action, frames)
+        if then_reset and (step[2] or step[3]) and not self._worn():
+            # A copy, since the reset may reuse the last observation's array.
+            return [wire.decode(wire.encode(step, lossy=True)), self.reset(None, None)]
+        return [step, None]
+
+    def render(self) -> Any:
+        return self._env.render()
+
+    def run(self, program: str, request: Any) -> Any:
+        """Call an installed program. It is built from the simulator, once for each lease."""
+        if not getattr(self._programs.get(program), "in_episode", True) and self._worn():
+            raise _Retiring
+        return self._program(program)(request)
+
+    def _program(self, name: str) -> Any:
+        if name not in self._programs:
+            if name not in self._installed:
+                raise EnvfarmError(
+                    f"The farm has no program {name!r}. Install the package that supplies it "
+                    "on the farm's machine, and allow it if the farm has --program."
+                )
+            self._programs[name] = self._installed[name].load()(self._env)
+        return self._programs[name]
+
+    def _memory(self) -> float:
+        return self._process.memory_info().rss / 1e6
+
+    def _worn(self) -> bool:
+        growth = self._memory() - self._born_with
+        return self._draining or self._wear.is_passed_by(growth, self._env.steps, self._env.resets)
+
+    def _legacy(self) -> dict[str, Any]:
+        return {
+            "generators": wear.generators(self._env) if self._seeded else None,
+            "programs": {n: p.state() for n, p in self._programs.items() if hasattr(p, "state")},
+        }
+
+    def _inherit(self, legacy: dict[str, Any]) -> None:
+        if legacy["generators"]:
+            self._seeded = True
+            # Generators that we cannot see must not start over with each worker.
+            self._env.reset(seed=secrets.randbits(31))
+            wear.restore_generators(self._env, legacy["generators"])
+        for name, state in legacy["programs"].items():
+            self._program(name).restore(state)
+
+    def _heartbeat(self) -> None:
+        # The farm's deadline is for one frame, and a call may take many.
+        if time.monotonic() - self._last_heard > self._beat_seconds:
+            self._say(wire.HEARTBEAT)
+
+    def _say(self, reply: bytes) -> None:
+        steps = self._env.steps if hasattr(self, "_env") else 0
+        self._channel.send(FRAMES.pack(steps - self._reported_steps) + reply)
+        self._reported_steps, self._last_heard = steps, time.monotonic()
+
+    def _answer(self, request: bytes) -> bytes:
+        self._last_heard = time.monotonic()
+        method, _, payload = request.partition(b" ")
+        try:
+            return wire.result(getattr(self, method.decode())(**wire.decode(payload)))
+        except _Retiring:
+            return wire.RETIRING + wire.encode(self._legacy())
+        except EnvfarmError as error:
+            return wire.failure(error)
+        except (Exception, SystemExit) as error:
+            return wire.failure(SimulatorFault(f"The simulator raised {summary(error)}"))
+
+    def _serve(self) -> None:
+        with suppress(EOFError):
+            while True:
+                self._say(self._answer(self._channel.receive()))
+        with suppress(Exception):
+            self._env.close()
+
+
+if __name__ == "__main__":
+    Worker(children.adopt())._serve()

@@ -1,0 +1,165 @@
+"""The C kernel against autograd. These need it built, which `pip install -e .` does."""
+
+import importlib.util
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from competitor.learners.ddpg import fused
+from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
+from competitor.learners.ddpg.update import DDPG
+from competitor.memory.batches import Batches, Extras
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def random_batches(updates, batch, inputs, actions):
+    rng = np.random.default_rng(0)
+    size = updates, batch
+    return Batches(
+        rng.standard_normal((*size, inputs), np.float32),
+        rng.uniform(-1, 1, (*size, actions)).astype(np.float32),
+        2 * rng.standard_normal(size, np.float32),
+        rng.standard_normal((*size, inputs), np.float32),
+        rng.choice(np.float32([0, 0.8, 0.9]), size),
+    )
+
+
+def learn(learner, batches):
+    return learner.learn(batches, np.random.default_rng(1))
+
+
+def midway(learner):
+    """A state in which no gain is 1, no slow copy equals its source, and Adam is under way."""
+    rng = np.random.default_rng(2)
+    state = learner.state()
+    for name, array in state.items():
+        if name == "updates" or name.endswith(".step"):
+            array += 7
+        elif name.endswith(".exp_avg_sq"):
+            array += rng.uniform(1e-5, 1e-4, array.shape)
+        elif not name.endswith(".exp_avg"):  # left at 0, so that it shows the gradients
+            array += rng.normal(0, 0.1, array.shape)
+    return state
+
+
+@st.composite
+def odd_settings(draw):
+    critics, quantiles = draw(st.integers(1, 3)), draw(st.sampled_from([1, 2, 7, 16, 25]))
+    return {
+        "hidden": draw(st.integers(3, 50)),
+        "layers": draw(st.integers(1, 3)),
+        "layer_norm": draw(st.booleans()),
+        "critics": critics,
+        "quantiles": quantiles,
+        "dropped_quantiles": draw(st.integers(0, critics * quantiles - 1)),
+        "target_noise": draw(st.sampled_from([0, 0.1, 1])),
+        "target_actor": draw(st.booleans()),
+        "tau": draw(st.sampled_from([0.01, 0.3, 1])),
+        "actor_lr": draw(st.sampled_from([1e-4, 1e-3])),
+        "actor_delay": draw(st.integers(1, 3)),
+        "saturation_penalty": draw(st.sampled_from([0, 0.5])),
+    }
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(odd_settings(), st.integers(1, 70), st.integers(1, 60), st.integers(1, 19))
+@example({}, 128, 22, 6)
+@example({"dropped_quantiles": 1}, 128, 22, 6)
+@example(CLASSIC, 64, 15, 3)
+@example({"layers": 8, "hidden": 16}, 17, 300, 1)
+@example({"hidden": 1, "layer_norm": False}, 1, 1, 1)
+def test_the_kernel_makes_the_same_updates_as_autograd(values, batch, inputs, actions):
+    kernel, reference = (
+        DDPG(DDPGSettings(**values, fused=on), inputs, actions, seed=0) for on in (True, False)
+    )
+    assert (kernel.path, reference.path) == ("fused kernel on cpu", "torch on cpu")
+    start = midway(reference)
+    kernel.restore(start)
+    reference.restore(start)
+    batches = random_batches(3, batch, inputs, actions)
+
+    assert learn(kernel, batches) == pytest.approx(learn(reference, batches), rel=1e-4, abs=1e-6)
+    found = kernel.state()
+    for name, expected in reference.state().items():
+        change = np.abs(expected - start[name]).max()
+        rounding = 4e-7 * np.abs(expected).max() + 1e-9
+        assert np.abs(found[name] - expected).max() <= 1e-3 * change + rounding, name
+
+
+def test_a_run_may_change_path_at_each_resume():
+    steady = DDPG(DDPGSettings(hidden=16, fused=False), 4, 2, seed=0)
+    state = midway(steady)
+    steady.restore(state)
+    batches = random_batches(3, 16, 4, 2)
+    for on in (True, False, True):
+        resumed = DDPG(DDPGSettings(hidden=16, fused=on), 4, 2, seed=1)
+        resumed.restore(state)
+        learn(resumed, batches)
+        learn(steady, batches)
+        state = resumed.state()
+    for name, expected in steady.state().items():
+        np.testing.assert_allclose(state[name], expected, atol=1e-5, err_msg=name)
+
+
+def test_arrays_of_another_order_or_type_are_read_by_value():
+    batches = random_batches(2, 9, 4, 2)
+    other = Batches(*(np.asfortranarray(array, np.float64) for array in batches))
+    reports = [learn(DDPG(DDPGSettings(), 4, 2, seed=0), b) for b in (batches, other)]
+    assert reports[0] == reports[1]
+
+
+def test_the_moments_of_an_unused_weight_reach_zero_without_turning_denormal():
+    learner = DDPG(DDPGSettings(hidden=8), 4, 2, seed=0)
+    state = learner.state()
+    state["critics.weight0.exp_avg"][:] = 1e-3
+    learner.restore(state)
+    batches = random_batches(800, 4, 4, 2)
+    batches.observation[..., 0] = 0
+    learn(learner, batches)  # 1e-3 * 0.9 ** 800 would be 2e-40
+    assert not learner.state()["critics.weight0.exp_avg"][:, 0].any()
+
+
+def test_networks_too_large_for_the_kernel_go_to_torch():
+    learner = DDPG(DDPGSettings(hidden=fused.MAX_HIDDEN + 1, layers=1), 4, 2, seed=0)
+    assert learner.path == "torch on cpu (too large for the fused kernel)"
+
+
+@pytest.mark.parametrize("damaged", [False, True], ids=["missing", "damaged"])
+def test_without_the_library_torch_learns_and_the_path_says_why(monkeypatch, tmp_path, damaged):
+    file = tmp_path / "kernel.so"
+    file.write_text("not a library")
+    spec = importlib.util.spec_from_file_location("kernel", file) if damaged else None
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.util, "find_spec", lambda name: spec)
+        library = fused._library.__wrapped__()
+    monkeypatch.setattr(fused, "_library", lambda: library)
+    learner = DDPG(DDPGSettings(), 4, 2, seed=0)
+    assert learner.path == "torch on cpu (the fused kernel is not built for this machine)"
+    assert np.isfinite(learn(learner, random_batches(1, 4, 4, 2))["critic_loss"])
+
+
+def test_the_kernel_weighs_transitions_and_reports_their_errors_as_autograd_does():
+    batches = random_batches(3, 21, 5, 2)
+    extras = Extras(np.random.default_rng(3).random((3, 21), np.float32))
+    ours, theirs, unweighted = (
+        DDPG(DDPGSettings(hidden=16, batch_size=21, fused=fused), 5, 2, 0)
+        for fused in (True, False, True)
+    )
+    for learner, given_extras in ((ours, extras), (theirs, extras), (unweighted, None)):
+        learner.learn(batches, np.random.default_rng(1), given_extras)
+    assert ours.errors == pytest.approx(theirs.errors, abs=1e-3)
+    slope, same, other = (
+        one.state()["critics.weight2.exp_avg"] for one in (ours, theirs, unweighted)
+    )
+    assert slope == pytest.approx(same, abs=1e-5)
+    assert slope != pytest.approx(other, abs=1e-5)

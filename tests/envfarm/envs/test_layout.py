@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envfarm.envs.layout import Layout, LayoutError
+
+EXAMPLE = {"b": [1], "a": {"y": 2, "x": [3, 4]}}
+
+
+def test_key_order_does_not_change_the_vector():
+    layout = Layout.record(EXAMPLE)
+    reordered = {"a": {"x": [3, 4], "y": 2}, "b": [1]}
+    assert layout.names == ["a.x[0]", "a.x[1]", "a.y", "b[0]"] == Layout.record(reordered).names
+    assert layout.flatten(EXAMPLE).tolist() == layout.flatten(reordered).tolist() == [3, 4, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [
+        ({"b": [1], "a": {"x": [3, 4]}}, "has no a.y"),
+        ({"b": [1], "a": {"y": 2, "x": [3, 4, 5]}}, "a.x has 3 values, but the layout has 2"),
+        ({"b": ["one"], "a": {"y": 2, "x": [3, 4]}}, "b is not an array of numbers"),
+        (np.zeros(4), "has no a"),
+    ],
+)
+def test_a_changed_observation_is_an_error_that_names_the_path(observation, message):
+    with pytest.raises(LayoutError, match=message):
+        Layout.record(EXAMPLE).flatten(observation)
+
+
+def test_an_observation_without_numbers_or_without_end_is_refused():
+    with pytest.raises(LayoutError, match="no numbers"):
+        Layout.record({"note": "text"})
+    endless = {}
+    endless["again"] = endless
+    with pytest.raises(LayoutError, match="nested more than"):
+        Layout.record(endless)
+
+
+nests = st.recursive(
+    st.floats(-1e6, 1e6, width=32) | st.integers(-99, 99) | st.booleans(),
+    lambda inner: (
+        st.lists(inner, min_size=1, max_size=3)
+        | st.dictionaries(st.text("abc", min_size=1, max_size=2), inner, min_size=1, max_size=3)
+    ),
+    max_leaves=12,
+)
+
+
+def numbers_in(value):
+    if isinstance(value, dict):
+        value = [value[key] for key in sorted(value)]
+    return [n for item in value for n in numbers_in(item)] if isinstance(value, list) else [value]
+
+
+@given(nests)
+def test_a_stored_layout_gives_every_number_once_under_its_own_name(observation):
+    layout = Layout.from_data(json.loads(json.dumps(Layout.record(observation).to_data())))
+    vector = layout.flatten(observation)
+    assert vector.dtype == np.float32
+    assert vector.tolist() == numbers_in(observation)
+    assert len(set(layout.names)) == len(vector)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_list_of_dicts_keeps_its_length(count):
+    layout = Layout.from_data(Layout.record({"rocks": [{"x": 1}, {"x": 2}]}).to_data())
+    with pytest.raises(LayoutError, match=f"rocks has {count} items, but the layout has 2"):
+        layout.flatten({"rocks": [{"x": 1}] * count})
