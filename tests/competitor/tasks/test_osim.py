@@ -142,6 +142,18 @@ def test_difficulty_adds_obstacles_and_then_varies_each_psoas():
             assert now != full
 
 
+def test_difficulty_2_varies_the_left_psoas_where_osim_rl_took_the_left_gluteus():
+    flat, weak = (task(RUN, difficulty=0).unwrapped, task(RUN).unwrapped)
+    weak.reset(seed=1)
+    varied = [
+        name
+        for name, muscle in weak.simulation.muscles.items()
+        if muscle.getMaxIsometricForce() != flat.simulation.muscles[name].getMaxIsometricForce()
+    ]
+    assert varied == ["iliopsoas_r", "iliopsoas_l"]
+    assert [weak.action_names[index] for index in (3, 11)] == ["iliopsoas_r", "glut_max_l"]
+
+
 def test_obstacles_are_laid_out_by_the_published_rule():
     rng = np.random.default_rng(0)
     x, y, radius = np.array([run.draw_obstacles(rng, 10) for _ in range(300)]).T
