@@ -1,4 +1,6 @@
-"""Builds the fused update. The rest of the project is described in pyproject.toml."""
+"""Builds the fused update and the twin. The rest of the project is described in pyproject.toml."""
+
+from glob import glob
 
 from setuptools import Extension, setup
 
@@ -12,4 +14,15 @@ kernel = Extension(
     optional=True,  # without a compiler, torch does the update
 )
 
-setup(ext_modules=[kernel])
+twin = Extension(
+    "competitor.tasks.osim.twin._native",
+    sorted(glob("competitor/tasks/osim/twin/c/*.c")),
+    depends=sorted(glob("competitor/tasks/osim/twin/c/*.h")),  # which puts them in the sdist
+    libraries=["m"],
+    # No fused multiply-adds, so that the rounding does not depend on the CPU that has them.
+    extra_compile_args=["-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
+    py_limited_api=True,
+    optional=True,  # without a compiler, engine=twin says so
+)
+
+setup(ext_modules=[kernel, twin])

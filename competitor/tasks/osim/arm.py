@@ -7,6 +7,7 @@ from gymnasium.spaces import Box
 
 from competitor.tasks.osim import scene
 from competitor.tasks.osim.env import Folder, MuscleEnv
+from competitor.tasks.osim.twin.simulation import SUBSTEPS
 from envfarm.envs.skip import Step
 
 MODEL = "arm2dof6musc.osim"
@@ -24,15 +25,16 @@ class Arm(MuscleEnv):
         integrator_accuracy: float = 5e-5,
         model_dir: Folder = None,
         render_mode: str | None = None,
+        engine: str = "opensim",
+        substeps: int = SUBSTEPS,
     ) -> None:
-        super().__init__(MODEL, model_dir, integrator, integrator_accuracy, render_mode)
-        model, muscles = self.simulation.model, sorted(self.action_names)
-        self._angles = [model.getJointSet().get(joint).get_coordinates(0) for joint in _JOINTS]
-        self._muscles = [self.simulation.muscles[name] for name in muscles]
-        self._wrist = model.getMarkerSet().get(_WRIST)
+        super().__init__(
+            MODEL, model_dir, integrator, integrator_accuracy, render_mode, engine, substeps
+        )
+        muscles = sorted(self.action_names)
         # Releases of the model put the shoulder at different heights.
-        base = model.getBodySet().get("base").getPositionInGround(self.simulation.state)
-        self.target = self._centre = base.get(0), base.get(1)
+        x, y = self.simulation.probe(["body_pos.base[0]", "body_pos.base[1]"])().tolist()
+        self.target = self._centre = x, y
         self.observation_names = [
             *(f"target[{i}]" for i in range(2)),
             *(f"joint_{kind}.{joint}[0]" for joint in _JOINTS for kind in ("pos", "vel", "acc")),
@@ -40,6 +42,7 @@ class Arm(MuscleEnv):
             *(f"markers.{_WRIST}.pos[{i}]" for i in range(2)),
         ]
         self.observation_space = Box(-np.inf, np.inf, (len(self.observation_names),), np.float64)
+        self._read = self.simulation.probe(self.observation_names[2:])
 
     def _begin(self) -> np.ndarray:
         below_level = self.np_random.uniform(0, 2 * math.pi / 3)
@@ -50,16 +53,7 @@ class Arm(MuscleEnv):
         return self._observe()
 
     def _observe(self) -> np.ndarray:
-        state = self.simulation.state
-        self.simulation.model.realizeAcceleration(state)
-        values = list(self.target)
-        for angle in self._angles:
-            values.append(angle.getValue(state))
-            values.append(angle.getSpeedValue(state))
-            values.append(angle.getAccelerationValue(state))
-        values += [muscle.getActivation(state) for muscle in self._muscles]
-        wrist = self._wrist.getLocationInGround(state)
-        return np.array([*values, wrist.get(0), wrist.get(1)])
+        return np.concatenate((self.target, self._read()))
 
     def _judge(self) -> Step:
         observation = self._observe()
@@ -67,4 +61,4 @@ class Arm(MuscleEnv):
         return observation, 1 - distance**2, False, False, {"distance": distance}
 
     def _draw(self) -> np.ndarray:
-        return scene.arm(self.simulation, self._wrist, self.target)
+        return scene.arm(self.simulation.figure(), self._read()[-2:].tolist(), self.target)

@@ -1,7 +1,10 @@
 """What the OpenSim tasks share: excitations in, one frame of integration, and a picture."""
 
+import math
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
@@ -10,8 +13,11 @@ from gymnasium.spaces import Box
 
 from competitor.errors import SettingsError
 from competitor.settings import number
+from competitor.tasks.osim.engine import FRAME_SECONDS, Engine
+from competitor.tasks.osim.hardships import Hardships
 from competitor.tasks.osim.install import import_opensim, model_file
-from competitor.tasks.osim.simulation import FRAME_SECONDS, INTEGRATORS, Simulation
+from competitor.tasks.osim.simulation import INTEGRATORS, Simulation
+from competitor.tasks.osim.twin.simulation import Twin
 from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
 
@@ -30,6 +36,10 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
         integrator: str,
         accuracy: float,
         render_mode: str | None,
+        engine: str,
+        substeps: int,
+        balls: int = 0,
+        soles: Sequence[str] = (),
     ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise EnvfarmError(
@@ -38,11 +48,33 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
             )
         choice("integrator", integrator, *INTEGRATORS)
         accuracy = argument("integrator_accuracy", accuracy, float, 1e-12, 0.1)
-        import_opensim()  # its message installs the models too, so it comes first
+        choice("engine", engine, "opensim", "twin")
+        substeps = argument("substeps", substeps, int, 1, 10_000)
+        if engine == "opensim" or not find_spec("opensim"):
+            import_opensim()  # its message installs the models too, so it comes first
         self.render_mode = render_mode
-        self.simulation = Simulation(model_file(model, model_dir), integrator, accuracy)
-        self.action_names = list(self.simulation.muscles)
+        path = model_file(model, model_dir)
+        self.simulation: Engine = (
+            Twin(path, substeps, balls, soles)
+            if engine == "twin"
+            else Simulation(path, integrator, accuracy, balls, soles)
+        )
+        self._hardships: Hardships | None = None
+        self.action_names = list(self.simulation.muscle_names)
         self.action_space = Box(0, 1, (len(self.action_names),), np.float32)
+
+    def _harden(self, push: float, vary_strength: float, knee_penalty: float) -> None:
+        amounts = (
+            argument("push", push, float, 0, 10),
+            argument("vary_strength", vary_strength, float, 0, 0.5),
+            argument("knee_penalty", knee_penalty, float, 0, 1e6),
+        )
+        self._hardships = Hardships(self.simulation, *amounts) if any(amounts) else None
+
+    def _draw_strengths(self) -> np.ndarray:
+        if self._hardships:
+            return self._hardships.begin(self.np_random)
+        return np.ones(len(self.action_names))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -53,12 +85,19 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
     def step(self, action: Any) -> Step:
         self._require_episode()
         excitations = np.asarray(action, np.float64)
-        if excitations.shape != self.action_space.shape or np.isnan(excitations).any():
+        clipped = np.minimum(np.maximum(excitations, 0.0), 1.0)  # quicker than `clip`
+        if clipped.shape != self.action_space.shape or math.isnan(clipped.dot(clipped)):
             raise ValueError(
                 f"An action is {len(self.action_names)} numbers from 0 to 1, not {action!r:.300}."
             )
-        self.simulation.advance(excitations.clip(0, 1))
-        return self._judge()
+        if not self._hardships:
+            self.simulation.advance(clipped)
+            return self._judge()
+        self._hardships.disturb()
+        self.simulation.advance(clipped)
+        observation, reward, fell, over, info = self._judge()
+        info["real_reward"] = reward
+        return observation, reward - self._hardships.penalty(), fell, over, info
 
     def render(self) -> Any:
         if not self.render_mode:

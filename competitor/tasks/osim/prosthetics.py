@@ -9,7 +9,8 @@ import numpy as np
 
 from competitor.tasks.osim import scene
 from competitor.tasks.osim.env import Folder, MuscleEnv, argument, choice
-from competitor.tasks.osim.state import StateReader, space_of
+from competitor.tasks.osim.nesting import NestedReader, space_of
+from competitor.tasks.osim.twin.simulation import SUBSTEPS
 from envfarm.envs.skip import Step
 
 # By `model` and `prosthetic`. The competition used the first.
@@ -49,19 +50,32 @@ class Prosthetics(MuscleEnv):
         integrator_accuracy: float = 5e-5,
         model_dir: Folder = None,
         render_mode: str | None = None,
+        engine: str = "opensim",
+        substeps: int = SUBSTEPS,
+        push: float = 0.0,
+        vary_strength: float = 0.0,
+        knee_penalty: float = 0.0,
     ) -> None:
         self.difficulty = argument("difficulty", difficulty, int, 0, 1)
         choice("model", model, "3D", "2D")
         choice("prosthetic", prosthetic, True, False)
         super().__init__(
-            MODELS[model, prosthetic], model_dir, integrator, integrator_accuracy, render_mode
+            MODELS[model, prosthetic],
+            model_dir,
+            integrator,
+            integrator_accuracy,
+            render_mode,
+            engine,
+            substeps,
         )
-        self._read = StateReader(self.simulation)
+        self._harden(push, vary_strength, knee_penalty)
+        self._read = NestedReader(self.simulation)
         self._targets = target_velocities(self.np_random)
         self.observation_space = space_of(self._observe())
 
     def _begin(self) -> dict[str, Any]:
         self._targets = target_velocities(self.np_random)
+        self.simulation.set_strengths(self._draw_strengths())
         self.simulation.start(equilibrate=True)
         return self._observe()
 
@@ -87,4 +101,4 @@ class Prosthetics(MuscleEnv):
         return observation, reward, fell, over, {"velocity_error": error, "effort": effort}
 
     def _draw(self) -> np.ndarray:
-        return scene.walker(self.simulation)
+        return scene.walker(self.simulation.figure())

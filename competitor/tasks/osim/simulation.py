@@ -1,14 +1,23 @@
 """An OpenSim model, driven by muscle excitations one frame at a time."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from competitor.tasks.osim.engine import (
+    BALL_DISSIPATION,
+    FRAME_SECONDS,
+    Ball,
+    Figure,
+    Probe,
+    places_of,
+)
 from competitor.tasks.osim.install import import_opensim
+from competitor.tasks.osim.state import coordinates_of, getters, members
 from envfarm.errors import EnvfarmError, SimulatorFault
 
-FRAME_SECONDS = 0.01
 INTEGRATORS = {
     "merson": "IntegratorMethod_RungeKuttaMerson",
     "euler": "IntegratorMethod_SemiExplicitEuler2",
@@ -16,17 +25,19 @@ INTEGRATORS = {
 
 
 class Simulation:
-    """`model` may be changed between episodes: `start` builds its equations anew."""
+    """An `Engine`. `model` may be changed between episodes: `start` builds its equations anew."""
 
-    def __init__(self, path: Path, integrator: str, accuracy: float) -> None:
+    def __init__(
+        self,
+        path: Path,
+        integrator: str,
+        accuracy: float,
+        balls: int = 0,
+        soles: Sequence[str] = (),
+    ) -> None:
+        """`balls` is how many there will be, and `soles` the contact spheres that meet them."""
         self.opensim = opensim = import_opensim()
-        try:
-            self.model = opensim.Model(str(path))
-            self.state = self.model.initSystem()
-        except RuntimeError as error:
-            raise EnvfarmError(
-                f"OpenSim cannot load {path}: {_one_line(error)} Use the file that osim-rl ships."
-            ) from None
+        self.model, self.state = load_model(path)
         self.muscles = {muscle.getName(): muscle for muscle in members(self.model.getMuscles())}
         controller = opensim.PrescribedController()
         for name, muscle in self.muscles.items():
@@ -38,14 +49,47 @@ class Simulation:
         self._manager: Any = None
         self.frames = 0
         self.state = self.model.initSystem()
+        self.muscle_names = list(self.muscles)
+        self._full_forces = [muscle.getMaxIsometricForce() for muscle in self.muscles.values()]
+        self._shares = np.ones(len(self.muscles))
+        limits = map(opensim.CoordinateLimitForce.safeDownCast, members(self.model.getForceSet()))
+        self.limit_names = [limit.getName() for limit in limits if limit is not None]
+        self._getters = dict(getters(self.model))
+        self.leaves = list(self._getters)
+        self._balls = [self._add_ball(f"obstacle_{i}", soles) for i in range(balls)]
 
     @property
     def running(self) -> bool:
-        """Whether an episode has started, and its integration has not failed."""
         return self._manager is not None
 
+    def _add_ball(self, name: str, soles: Sequence[str]) -> tuple[Any, Any]:
+        opensim, model = self.opensim, self.model
+        ball = opensim.ContactSphere(0.1, opensim.Vec3(0), model.getGround(), name)
+        model.addContactGeometry(ball)
+        contact = opensim.HuntCrossleyForce()
+        contact.setName(f"{name}_contact")
+        for geometry in (name, *soles):
+            contact.addGeometry(geometry)
+        contact.setDissipation(BALL_DISSIPATION)
+        contact.setStaticFriction(0)
+        contact.setDynamicFriction(0)
+        contact.setViscousFriction(0)
+        model.addForce(contact)
+        return ball, contact
+
+    def place_balls(self, balls: Sequence[Ball]) -> None:
+        for (sphere, contact), ball in zip(self._balls, balls, strict=True):
+            sphere.set_location(self.opensim.Vec3(ball.x, ball.y, 0))
+            sphere.setRadius(ball.radius)
+            contact.setStiffness(ball.stiffness)
+
+    def set_strengths(self, shares: np.ndarray) -> None:
+        for index in np.flatnonzero(shares != self._shares):  # the rest may have been edited
+            muscle = self.muscles[self.muscle_names[index]]
+            muscle.setMaxIsometricForce(self._full_forces[index] * shares[index])
+        self._shares = shares.copy()
+
     def start(self, equilibrate: bool) -> None:
-        """Take the model's default pose. `equilibrate` balances each fibre against its tendon."""
         self._manager = None
         self.state = self.model.initSystem()
         # That replaced the controller's functions, and left the old ones dangling.
@@ -55,6 +99,10 @@ class Simulation:
         self._excite(np.ones(len(self.muscles)))
         if equilibrate:
             self.model.equilibrateMuscles(self.state)
+        self._integrate_afresh()
+        self.frames = 0
+
+    def _integrate_afresh(self) -> None:
         manager = self.opensim.Manager(self.model)
         manager.setIntegratorMethod(getattr(manager, INTEGRATORS[self.integrator]))
         manager.setIntegratorAccuracy(self.accuracy)
@@ -62,10 +110,9 @@ class Simulation:
         manager.setWriteToStorage(False)
         manager.setPerformAnalyses(False)
         manager.initialize(self.state)
-        self._manager, self.frames = manager, 0
+        self._manager = manager
 
     def advance(self, excitations: np.ndarray) -> None:
-        """Integrate for one frame. After a `SimulatorFault`, only `start` is of use."""
         self._excite(excitations)
         end = (self.frames + 1) * FRAME_SECONDS
         try:
@@ -79,6 +126,49 @@ class Simulation:
             raise self._fault("The state is not finite.")
         self.frames += 1
 
+    def push(self, joint: str, changes: np.ndarray) -> None:
+        self.state = state = self.opensim.State(self.state)  # the old one is the manager's
+        coordinates = coordinates_of(self.model.getJointSet().get(joint))
+        for coordinate, change in zip(coordinates, changes, strict=True):
+            if not coordinate.getDefaultLocked():
+                coordinate.setSpeedValue(state, coordinate.getSpeedValue(state) + change)
+        self._integrate_afresh()
+
+    def probe(self, names: Sequence[str]) -> Probe:
+        wanted = set(names)
+        leaves = [leaf for leaf in self.leaves if not wanted.isdisjoint(leaf.names())]
+        places, reads = places_of(names, leaves), [self._getters[leaf] for leaf in leaves]
+        # Accelerations cost one more evaluation of the dynamics.
+        dynamic = any("_acc" in name for name in names)
+        realize = self.model.realizeAcceleration if dynamic else self.model.realizeVelocity
+
+        def probe() -> np.ndarray:
+            state = self.state
+            realize(state)
+            return np.array([value for read in reads for value in read(state)])[places]
+
+        return probe
+
+    def figure(self) -> Figure:
+        opensim, model, state = self.opensim, self.model, self.state
+        bodies = {
+            body.getName(): body.getPositionInGround(state).to_numpy()
+            for body in members(model.getBodySet())
+        }
+        soles = {}
+        for geometry in members(model.getContactGeometrySet()):
+            if sphere := opensim.ContactSphere.safeDownCast(geometry):
+                x, y, z = sphere.get_location().to_numpy()
+                under = opensim.Vec3(x, y - sphere.getRadius(), z)
+                place = sphere.getFrame().findStationLocationInGround(state, under)
+                soles[sphere.getName()] = place.to_numpy()
+        muscles = {}
+        for name, muscle in self.muscles.items():
+            path = members(muscle.getGeometryPath().getCurrentPath(state))
+            points = np.array([point.getLocationInGround(state).to_numpy() for point in path])
+            muscles[name] = muscle.getActivation(state), points
+        return Figure(bodies, soles, muscles)
+
     def _excite(self, excitations: np.ndarray) -> None:
         for function, value in zip(self._excitations, excitations.tolist(), strict=True):
             function.setValue(value)
@@ -91,9 +181,15 @@ class Simulation:
         )
 
 
-def members(collection: Any) -> list[Any]:
-    """What one of OpenSim's sets holds, in order."""
-    return [collection.get(index) for index in range(collection.getSize())]
+def load_model(path: Path) -> tuple[Any, Any]:
+    """The model, and its default state."""
+    try:
+        model = import_opensim().Model(str(path))
+        return model, model.initSystem()
+    except RuntimeError as error:
+        raise EnvfarmError(
+            f"OpenSim cannot load {path}: {_one_line(error)} Use the file that osim-rl ships."
+        ) from None
 
 
 def _one_line(error: Exception) -> str:

@@ -1,100 +1,77 @@
-"""Reads a model's whole state as the nested dict that the 2018 competition handed out."""
+"""Reads OpenSim's state, under the names of the nested dict that the 2018 competition gave."""
 
-from collections.abc import Mapping
-from types import SimpleNamespace
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
+from competitor.tasks.osim.engine import BODY_KINDS, JOINT_KINDS, MUSCLE_VALUES
+from envfarm.envs.layout import Leaf
 
-from competitor.tasks.osim.simulation import Simulation, members
+Getter = Callable[[Any], Any]  # from a state to a leaf's numbers, as a sequence
 
-# The competition's OpenSim renamed a force that shared a body's name, and its graders used that.
-_FORCE_NAMES = {"pros_foot_r": "pros_foot_r_0"}
-
-
-class StateReader:
-    """Looks each component up once. Every leaf is a new float64 array, with no axis if a scalar."""
-
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
-        model = simulation.model
-        self._joints = {
-            joint.getName(): [
-                _steadied(joint.get_coordinates(i)) for i in range(joint.numCoordinates())
-            ]
-            for joint in members(model.getJointSet())
-        }
-        self._bodies = {body.getName(): body for body in members(model.getBodySet())}
-        self._forces = {
-            _FORCE_NAMES.get(force.getName(), force.getName()): force
-            for force in members(model.getForceSet())
-        }
-
-    def __call__(self) -> dict[str, Any]:
-        model, state = self._simulation.model, self._simulation.state
-        model.realizeAcceleration(state)
-
-        def joints(getter: str) -> dict[str, np.ndarray]:
-            return {
-                name: np.array([getattr(coordinate, getter)(state) for coordinate in coordinates])
-                for name, coordinates in self._joints.items()
-            }
-
-        def bodies(getter: str) -> dict[str, np.ndarray]:
-            return {
-                name: getattr(body, getter)(state).to_numpy() for name, body in self._bodies.items()
-            }
-
-        return {
-            "joint_pos": joints("getValue"),
-            "joint_vel": joints("getSpeedValue"),
-            "joint_acc": joints("getAccelerationValue"),
-            "body_pos": bodies("getPositionInGround"),
-            "body_vel": bodies("getLinearVelocityInGround"),
-            "body_acc": bodies("getLinearAccelerationInGround"),
-            "body_pos_rot": {
-                name: body.getRotationInGround(state).convertRotationToBodyFixedXYZ().to_numpy()
-                for name, body in self._bodies.items()
-            },
-            "body_vel_rot": bodies("getAngularVelocityInGround"),
-            "body_acc_rot": bodies("getAngularAccelerationInGround"),
-            "forces": {
-                name: np.array(_values(force.getRecordValues(state)))
-                for name, force in self._forces.items()
-            },
-            "muscles": {
-                name: {
-                    "activation": np.array(muscle.getActivation(state)),
-                    "fiber_length": np.array(muscle.getFiberLength(state)),
-                    "fiber_velocity": np.array(muscle.getFiberVelocity(state)),
-                    "fiber_force": np.array(muscle.getFiberForce(state)),
-                }
-                for name, muscle in self._simulation.muscles.items()
-            },
-            "misc": {
-                "mass_center_pos": model.calcMassCenterPosition(state).to_numpy(),
-                "mass_center_vel": model.calcMassCenterVelocity(state).to_numpy(),
-                "mass_center_acc": model.calcMassCenterAcceleration(state).to_numpy(),
-            },
-        }
+_JOINT_GETTERS = ("getValue", "getSpeedValue", "getAccelerationValue")
+_BODY_GETTERS = (
+    *("getPositionInGround", "getLinearVelocityInGround", "getLinearAccelerationInGround"),
+    *(None, "getAngularVelocityInGround", "getAngularAccelerationInGround"),
+)
+_MUSCLE_GETTERS = ("getActivation", "getFiberLength", "getFiberVelocity", "getFiberForce")
 
 
-def space_of(observation: Any) -> spaces.Space[Any]:
-    if isinstance(observation, Mapping):
-        return spaces.Dict({key: space_of(part) for key, part in observation.items()})
-    return spaces.Box(-np.inf, np.inf, observation.shape, np.float64)
+def getters(model: Any) -> Iterator[tuple[Leaf, Getter]]:
+    """Looks each component up once."""
+    for kind, method in zip(JOINT_KINDS, _JOINT_GETTERS, strict=True):
+        for joint in members(model.getJointSet()):
+            reads = [_steadied(coordinate, method) for coordinate in coordinates_of(joint)]
+            yield Leaf((kind, joint.getName()), (len(reads),)), partial(_scalars, reads)
+    for kind, getter in zip(BODY_KINDS, _BODY_GETTERS, strict=True):
+        for body in members(model.getBodySet()):
+            read = getattr(body, getter) if getter else partial(_angles, body)
+            yield Leaf((kind, body.getName()), (3,)), partial(_vector, read)
+    for force in members(model.getForceSet()):
+        shape = (force.getRecordLabels().size(),)
+        yield Leaf(("forces", force.getName()), shape), partial(_record, force)
+    for muscle in members(model.getMuscles()):
+        for value, method in zip(MUSCLE_VALUES, _MUSCLE_GETTERS, strict=True):
+            leaf = Leaf(("muscles", muscle.getName(), value), ())
+            yield leaf, partial(_scalars, [getattr(muscle, method)])
+    for kind, word in (("pos", "Position"), ("vel", "Velocity"), ("acc", "Acceleration")):
+        read = getattr(model, f"calcMassCenter{word}")
+        yield Leaf(("misc", f"mass_center_{kind}"), (3,)), partial(_vector, read)
+    for marker in members(model.getMarkerSet()):
+        leaf = Leaf(("markers", marker.getName(), "pos"), (3,))
+        yield leaf, partial(_vector, marker.getLocationInGround)
 
 
-def _steadied(coordinate: Any) -> Any:
+def members(collection: Any) -> list[Any]:
+    """What one of OpenSim's sets holds, in order."""
+    return [collection.get(index) for index in range(collection.getSize())]
+
+
+def coordinates_of(joint: Any) -> list[Any]:
+    return [joint.get_coordinates(index) for index in range(joint.numCoordinates())]
+
+
+def _steadied(coordinate: Any, method: str) -> Getter:
     """A locked coordinate wavers by the solver's error, which a normaliser would magnify."""
     if not coordinate.getDefaultLocked():
-        return coordinate
-    value = coordinate.getDefaultValue()
-    return SimpleNamespace(
-        getValue=lambda _: value, getSpeedValue=lambda _: 0.0, getAccelerationValue=lambda _: 0.0
-    )
+        return getattr(coordinate, method)
+    value = coordinate.getDefaultValue() if method == "getValue" else 0.0
+    return lambda _: value
 
 
-def _values(array: Any) -> list[float]:
-    return [array.get(index) for index in range(array.size())]
+def _scalars(reads: list[Getter], state: Any) -> list[float]:
+    return [read(state) for read in reads]
+
+
+def _vector(read: Getter, state: Any) -> tuple[float, float, float]:
+    vector = read(state)
+    return vector.get(0), vector.get(1), vector.get(2)
+
+
+def _angles(body: Any, state: Any) -> Any:
+    return body.getRotationInGround(state).convertRotationToBodyFixedXYZ()
+
+
+def _record(force: Any, state: Any) -> list[float]:
+    values = force.getRecordValues(state)
+    return [values.get(index) for index in range(values.size())]

@@ -1,0 +1,71 @@
+/* Steps of a fixed size, accurate to the second order, with one evaluation of the forces in each.
+ *
+ * The skeleton moves by velocity Verlet, which neither feeds nor drains the tendons' and contacts'
+ * springs. Friction and dampers are too stiff for that, so they act on the speed
+ *
+ *     predicted + IMPLICIT * h * (new acceleration - old acceleration).
+ *
+ * At 1/2 that would be Verlet's own speed, and a planted foot would ring. At 3/4 the ringing dies
+ * fastest, by 1/sqrt(3) a step. This is the speed that the state shows; `lag` leads back to Verlet's.
+ */
+
+#include "twin.h"
+
+static const double IMPLICIT = 0.75;
+static const double WILDEST_SPEED = 500; /* rad/s or m/s; past it, the state has blown up */
+
+static void step_muscles(const Model *model, State *state, Instant *now, double h) {
+    Path path;
+    for (int64_t i = 0; i < model->muscles.count; i++) {
+        const Muscle *muscle = &model->muscles.at[i];
+        state->activation[i] =
+            step_activation(muscle, state->activation[i], state->excitation[i], h);
+        trace_path(model, muscle, now, &path);
+        double tension = step_fibre(muscle, path.length, state->activation[i], &state->fibre[i],
+                                    &state->fibre_rate[i], h);
+        pull_path(&path, tension * muscle->force * state->strength[i], now);
+    }
+}
+
+/* Solves (M + IMPLICIT h D) change = force - M acceleration, and leaves the change in `force`. */
+static void solve_change(int64_t size, const double *acceleration, Instant *now, double h) {
+    for (int64_t i = 0; i < size; i++) {
+        for (int64_t j = 0; j <= i; j++) {
+            now->force[i] -= now->mass[i][j] * acceleration[j];
+            if (j < i) now->force[j] -= now->mass[i][j] * acceleration[i];
+            now->mass[i][j] += IMPLICIT * h * now->damping[i][j];
+        }
+    }
+    solve(size, now->mass, now->force);
+}
+
+/* Returns 0 if the state blew up. */
+EXPORT int twin_advance(const Model *model, State *state, double seconds, int64_t steps) {
+    const double h = seconds / steps;
+    const Pair *near[MAX_PAIRS];
+    int64_t near_count = 0;
+    Instant now;
+    for (int64_t step = 0; step < steps; step++) {
+        for (int64_t i = 0; i < model->free; i++) {
+            double speed = state->speed[i] + state->lag[i];
+            state->position[i] += h * (speed + h / 2 * state->acceleration[i]);
+            state->speed[i] = speed + h * state->acceleration[i];
+        }
+        place_links(model, state->position, state->speed, &now);
+        add_inertia(model, &now);
+        step_muscles(model, state, &now, h);
+        if (!step) near_count = find_near_pairs(model, &now, seconds, near);
+        for (int64_t i = 0; i < near_count; i++) add_contact(model, near[i], &now, 0);
+        add_joint_forces(model, &now, 0);
+        gather_loads(model, &now);
+        solve_change(model->free, state->acceleration, &now, h);
+        for (int64_t i = 0; i < model->free; i++) {
+            double change = now.force[i];
+            state->acceleration[i] += change;
+            state->speed[i] += IMPLICIT * h * change;
+            state->lag[i] = (0.5 - IMPLICIT) * h * change;
+            if (!(fabs(state->speed[i]) < WILDEST_SPEED)) return 0;
+        }
+    }
+    return 1;
+}

@@ -1,0 +1,60 @@
+/* A muscle's path, as straight lines between its points: OpenSim's GeometryPath without wrapping.
+ *
+ * It is traced afresh at every step. A table would smooth over the jump in length where a
+ * conditional point switches, and agents learn to use such errors.
+ */
+
+#include "twin.h"
+
+/* As in MovingPathPoint, the place stops at the ends of the range, and its slope carries on. */
+static Vec move_point(const Model *model, const Point *point, double q, Vec *drift) {
+    double held = clamp(q, point->low, point->high), values[3], slopes[3];
+    for (int i = 0; i < 3; i++) {
+        Sample at = sample(model, point->curves[i], held);
+        values[i] = at.value;
+        slopes[i] = held == q ? at.slope : sample(model, point->curves[i], q).slope;
+    }
+    *drift = apply(&point->axes, (Vec){slopes[0], slopes[1], slopes[2]});
+    return add(point->place, apply(&point->axes, (Vec){values[0], values[1], values[2]}));
+}
+
+void trace_path(const Model *model, const Muscle *muscle, const Instant *now, Path *path) {
+    int64_t count = 0;
+    for (int64_t k = 0; k < muscle->points.count; k++) {
+        const Point *point = &model->points.at[muscle->points.first + k];
+        const Pose *pose = &now->pose[point->link];
+        double q = now->position[point->coordinate];
+        Vec place = point->place, drift;
+        if (point->kind == CONDITIONAL && (q < point->low || q > point->high)) continue;
+        if (point->kind == MOVING) {
+            place = move_point(model, point, q, &drift);
+            path->drift[count] = apply(&pose->axes, drift);
+        }
+        path->point[count] = point;
+        path->place[count++] = locate(pose, place);
+    }
+    double total = 0;
+    for (int64_t k = 0; k + 1 < count; k++) {
+        Vec line = sub(path->place[k + 1], path->place[k]);
+        double length = norm(line);
+        if (path->point[k]->body != path->point[k + 1]->body)
+            path->heading[k] = scale(line, 1 / length);
+        total += length;
+    }
+    path->count = count;
+    path->length = total;
+}
+
+/* As in GeometryPath::produceForces, only a line from one body to another does work. */
+void pull_path(const Path *path, double tension, Instant *now) {
+    for (int64_t k = 0; k + 1 < path->count; k++) {
+        const Point *from = path->point[k], *to = path->point[k + 1];
+        if (from->body == to->body) continue;
+        Vec force = scale(path->heading[k], tension);
+        Spatial load = force_at(force, path->place[k]);
+        accumulate(&now->load[from->link], load, 1);
+        accumulate(&now->load[to->link], load, -1);
+        if (from->kind == MOVING) now->force[from->coordinate] += dot(path->drift[k], force);
+        if (to->kind == MOVING) now->force[to->coordinate] -= dot(path->drift[k + 1], force);
+    }
+}
