@@ -138,8 +138,9 @@ class Simulation:
         wanted = set(names)
         leaves = [leaf for leaf in self.leaves if not wanted.isdisjoint(leaf.names())]
         places, reads = places_of(names, leaves), [self._getters[leaf] for leaf in leaves]
-        # Accelerations cost one more evaluation of the dynamics.
-        dynamic = any("_acc" in name for name in names)
+        # Accelerations and most forces cost one more evaluation of the dynamics.
+        forces = {leaf.path[1] for leaf in leaves if leaf.path[0] == "forces"}
+        dynamic = forces.difference(self.limit_names) or any("_acc" in name for name in names)
         realize = self.model.realizeAcceleration if dynamic else self.model.realizeVelocity
 
         def probe() -> np.ndarray:

@@ -41,7 +41,8 @@ class Blueprint:
     def add_contact(self, name: str, material: Record, shapes: list[int]) -> None:
         """As in a HuntCrossleyForce, each of the shapes can touch every other."""
         self.extend("pairs", list(self._pairs(len(self.contacts), shapes)))
-        self.extend("materials", [material])
+        members = self.extend("members", [{"shape": shape} for shape in shapes])
+        self.extend("materials", [material | {"members": members}])
         self.contacts[name] = shapes
 
     def _pairs(self, material: int, shapes: list[int]) -> Iterator[Record]:

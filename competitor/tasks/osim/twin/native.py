@@ -55,9 +55,11 @@ TABLES = {
     "springs": _structure((c_int64, "coordinate"), (c_double, "rest stiffness damping")),
     "shapes": _structure((c_int64, "link body"), (_Vec, "place normal"), (c_double, "radius")),
     "materials": _structure(
+        (_Span, "members"),
         (c_double, "stiffness dissipation static_friction dynamic_friction viscous_friction"),
         (c_double, "slip_speed"),
     ),
+    "members": _structure((c_int64, "shape")),
     "pairs": _structure((c_int64, "material shape sphere")),
 }
 Model = _structure(
@@ -74,6 +76,7 @@ State = _structure(
     (c_double * MAX_MUSCLES, "activation fibre excitation strength"),
     (c_double * MAX_COORDINATES, "acceleration lag"),
     (c_double * MAX_MUSCLES, "fibre_rate"),
+    (c_int64 * 1, "regime"),
 )
 Readings = _structure(
     (c_void_p, "position speed acceleration mass_centre bodies muscles limits springs contacts")

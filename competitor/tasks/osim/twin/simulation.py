@@ -23,7 +23,9 @@ from envfarm.envs.layout import Leaf
 from envfarm.errors import EnvfarmError, SimulatorFault
 
 SUBSTEPS = 10
-FIRST_FRAME_FINER = 10  # fibres may start far from equilibrium, and snap towards it
+# Fibres may start far from equilibrium, and snap towards it within a microsecond. So the first
+# frame is taken in parts, each a few times as long as the last.
+_FIRST_FRAME = np.diff(FRAME_SECONDS * np.geomspace(1e-6, 1, 10), prepend=0).tolist()
 
 
 class Twin:
@@ -96,13 +98,13 @@ class Twin:
 
     def advance(self, excitations: np.ndarray) -> None:
         self._excitations[:] = excitations
-        steps = self.substeps if self.frames else self.substeps * FIRST_FRAME_FINER
-        if not self._library.twin_advance(*self._addresses, FRAME_SECONDS, steps):
-            self.running = False
-            raise SimulatorFault(
-                f"The twin's state blew up in frame {self.frames + 1}. If this is frequent, give "
-                f"it more substeps than {self.substeps}."
-            )
+        for seconds in (FRAME_SECONDS,) if self.frames else _FIRST_FRAME:
+            if not self._library.twin_advance(*self._addresses, seconds, self.substeps):
+                self.running = False
+                raise SimulatorFault(
+                    f"The twin's state blew up in frame {self.frames + 1}. If this is frequent, "
+                    f"give it more substeps than {self.substeps}."
+                )
         self.frames += 1
         self.measure()
 

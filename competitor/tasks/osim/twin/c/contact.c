@@ -27,16 +27,14 @@ static inline Overlap overlap_of(const Shape *shape, const Shape *sphere, const 
     return overlap;
 }
 
-/* Lists the pairs that could meet within `seconds`, and returns their number. */
-int64_t find_near_pairs(const Model *model, const Instant *now, double seconds, const Pair **near) {
-    const double fastest = 40; /* m/s, of one towards the other: three times a sprinter's foot */
-    int64_t count = 0;
-    for (const Pair *pair = model->pairs.at; pair < model->pairs.at + model->pairs.count; pair++) {
-        const Shape *shapes = model->shapes.at;
+/* Lists the pairs that could meet within `seconds`. */
+void find_near_pairs(const Model *model, const Instant *now, double seconds, Near *near) {
+    const double fastest = 25; /* m/s, of one towards the other: a sprinter's foot */
+    const Shape *shapes = model->shapes.at;
+    near->count = 0;
+    for (const Pair *pair = model->pairs.at; pair < model->pairs.at + model->pairs.count; pair++)
         if (overlap_of(&shapes[pair->shape], &shapes[pair->sphere], now).depth > -fastest * seconds)
-            near[count++] = pair;
-    }
-    return count;
+            near->at[near->count++] = pair;
 }
 
 /* Adds a damper at the overlap, with one coefficient along the normal and another across it. */
@@ -64,33 +62,100 @@ static void record(const Model *model, int64_t index, Vec force, Vec point, cons
     readings[index].torque = add(readings[index].torque, cross(arm, force));
 }
 
-void add_contact(const Model *model, const Pair *pair, Instant *now, LoadReading *readings) {
+typedef struct {
+    const Pair *pair;
+    Overlap overlap;
+    Vec slip;
+    double pressure, damping; /* along the normal */
+} Touch;
+
+static int find_touch(const Model *model, const Pair *pair, const Instant *now, Touch *touch) {
     const Shape *shape = &model->shapes.at[pair->shape], *sphere = &model->shapes.at[pair->sphere];
     const Material *m = &model->materials.at[pair->material];
     Overlap overlap = overlap_of(shape, sphere, now);
-    if (overlap.depth <= 0) return;
-
+    if (!(overlap.depth > 0)) return 0;
     Vec velocity = sub(velocity_at(now->velocity[sphere->link], overlap.point),
                        velocity_at(now->velocity[shape->link], overlap.point));
     double parting = dot(velocity, overlap.normal), squeeze = m->stiffness * overlap.depth;
     double elastic = 4. / 3 * squeeze * sqrt(overlap.radius * squeeze);
-    double along = 1.5 * m->dissipation * elastic, pressure = elastic - along * parting;
-    if (pressure <= 0) return;
+    double damping = 1.5 * m->dissipation * elastic;
+    *touch = (Touch){pair, overlap, add_scaled(velocity, overlap.normal, -parting),
+                     elastic - damping * parting, damping};
+    return 1;
+}
 
-    Vec slip = add_scaled(velocity, overlap.normal, -parting);
-    double speed = norm(slip), ratio = speed / m->slip_speed;
+static void press(const Model *model, const Touch *touch, Instant *now, LoadReading *readings) {
+    const Pair *pair = touch->pair;
+    const Shape *shape = &model->shapes.at[pair->shape], *sphere = &model->shapes.at[pair->sphere];
+    const Material *m = &model->materials.at[pair->material];
+    double speed = norm(touch->slip), ratio = speed / m->slip_speed;
     double friction = m->dynamic_friction +
                       2 * (m->static_friction - m->dynamic_friction) / (1 + ratio * ratio);
     /* Friction's secant and not its tangent, so that a step can stop a slip but not reverse it. */
-    double across = pressure * (friction / at_least(speed, m->slip_speed) + m->viscous_friction);
-
-    Vec force = add_scaled(scale(overlap.normal, pressure), slip, -across);
-    accumulate(&now->load[sphere->link], force_at(force, overlap.point), 1);
-    accumulate(&now->load[shape->link], force_at(force, overlap.point), -1);
-    add_damper(model, sphere->link, shape->link, &overlap, along, across, now);
+    double across =
+        touch->pressure * (friction / at_least(speed, m->slip_speed) + m->viscous_friction);
+    Vec point = touch->overlap.point;
+    Vec force = add_scaled(scale(touch->overlap.normal, touch->pressure), touch->slip, -across);
+    accumulate(&now->load[sphere->link], force_at(force, point), 1);
+    accumulate(&now->load[shape->link], force_at(force, point), -1);
+    add_damper(model, sphere->link, shape->link, &touch->overlap, touch->damping, across, now);
     if (readings) {
         readings += pair->material * model->bodies.count;
-        record(model, sphere->body, force, overlap.point, now, readings);
-        record(model, shape->body, scale(force, -1), overlap.point, now, readings);
+        record(model, sphere->body, force, point, now, readings);
+        record(model, shape->body, scale(force, -1), point, now, readings);
+    }
+}
+
+static Vec centre_of(const Model *model, int64_t shape, const Instant *now) {
+    return locate(&now->pose[model->shapes.at[shape].link], model->shapes.at[shape].place);
+}
+
+/* GeneralContactSubsystem sweeps along the axis on which a material's shapes are most spread. */
+static Vec sweep_axis(const Model *model, const Material *material, const Instant *now) {
+    const Member *members = model->members.at + material->members.first;
+    int64_t count = material->members.count;
+    Vec mean = {0}, spread = {0};
+    for (int64_t i = 0; i < count; i++)
+        mean = add_scaled(mean, centre_of(model, members[i].shape, now), 1. / count);
+    for (int64_t i = 0; i < count; i++) {
+        Vec off = sub(centre_of(model, members[i].shape, now), mean);
+        spread = add(spread, (Vec){fabs(off.x), fabs(off.y), fabs(off.z)});
+    }
+    if (spread.z > spread.x && spread.z > spread.y) return (Vec){.z = 1};
+    return spread.x > spread.y ? (Vec){.x = 1} : (Vec){.y = 1};
+}
+
+/* Whether that sweep finds one pair before another of the same material. */
+static int found_first(const Model *model, const Pair *one, const Pair *other, const Instant *now) {
+    Vec axis = sweep_axis(model, &model->materials.at[one->material], now);
+    int64_t shapes[4] = {one->shape, one->sphere, other->shape, other->sphere};
+    double met[4];
+    for (int i = 0; i < 4; i++) {
+        double radius = model->shapes.at[shapes[i]].radius;
+        met[i] = radius ? dot(centre_of(model, shapes[i], now), axis) - radius : -INFINITY;
+    }
+    double ours = at_most(met[0], met[1]), theirs = at_most(met[2], met[3]);
+    return ours != theirs ? ours < theirs : at_least(met[0], met[1]) < at_least(met[2], met[3]);
+}
+
+/* Shapes that part faster than they spring back press with no force. In OpenSim 4.6 such a touch
+ * also cancels those of its material that are found after it: while a heel lifts quickly, its toes
+ * bear nothing. That is hardly physics, but it happens in most strides, and it is the task.
+ */
+void add_contacts(const Model *model, const Near *near, Instant *now, LoadReading *readings) {
+    Touch touches[MAX_PAIRS];
+    int64_t count = 0;
+    for (int64_t i = 0; i < near->count; i++)
+        count += find_touch(model, near->at[i], now, &touches[count]);
+    for (const Touch *touch = touches; touch < touches + count; touch++) {
+        if (touch->pressure <= 0) continue;
+        int cancelled = 0;
+        for (const Touch *other = touches; other < touches + count && !cancelled; other++)
+            cancelled = other->pressure <= 0 && other->pair->material == touch->pair->material &&
+                        found_first(model, other->pair, touch->pair, now);
+        if (cancelled)
+            note_switch(now, touch->pair - model->pairs.at);
+        else
+            press(model, touch, now, readings);
     }
 }

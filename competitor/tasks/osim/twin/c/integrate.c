@@ -1,4 +1,4 @@
-/* Steps of a fixed size, accurate to the second order, with one evaluation of the forces in each.
+/* Steps that are accurate to the second order, with one evaluation of the forces in each.
  *
  * The skeleton moves by velocity Verlet, which neither feeds nor drains the tendons' and contacts'
  * springs. Friction and dampers are too stiff for that, so they act on the speed
@@ -7,11 +7,14 @@
  *
  * At 1/2 that would be Verlet's own speed, and a planted foot would ring. At 3/4 the ringing dies
  * fastest, by 1/sqrt(3) a step. This is the speed that the state shows; `lag` leads back to Verlet's.
+ *
+ * Steps are of one size, except that one in which a force jumps is taken again in halves.
  */
 
 #include "twin.h"
 
 static const double IMPLICIT = 0.75;
+static const int HALVINGS = 3;
 static const double WILDEST_SPEED = 500; /* rad/s or m/s; past it, the state has blown up */
 
 static void step_muscles(const Model *model, State *state, Instant *now, double h) {
@@ -21,6 +24,7 @@ static void step_muscles(const Model *model, State *state, Instant *now, double 
         state->activation[i] =
             step_activation(muscle, state->activation[i], state->excitation[i], h);
         trace_path(model, muscle, now, &path);
+        note_switch(now, path.count);
         double tension = step_fibre(muscle, path.length, state->activation[i], &state->fibre[i],
                                     &state->fibre_rate[i], h);
         pull_path(&path, tension * muscle->force * state->strength[i], now);
@@ -40,32 +44,46 @@ static void solve_change(int64_t size, const double *acceleration, Instant *now,
 }
 
 /* Returns 0 if the state blew up. */
-EXPORT int twin_advance(const Model *model, State *state, double seconds, int64_t steps) {
-    const double h = seconds / steps;
-    const Pair *near[MAX_PAIRS];
-    int64_t near_count = 0;
+static int step(const Model *model, const Near *near, State *state, double h) {
     Instant now;
-    for (int64_t step = 0; step < steps; step++) {
-        for (int64_t i = 0; i < model->free; i++) {
-            double speed = state->speed[i] + state->lag[i];
-            state->position[i] += h * (speed + h / 2 * state->acceleration[i]);
-            state->speed[i] = speed + h * state->acceleration[i];
-        }
-        place_links(model, state->position, state->speed, &now);
-        add_inertia(model, &now);
-        step_muscles(model, state, &now, h);
-        if (!step) near_count = find_near_pairs(model, &now, seconds, near);
-        for (int64_t i = 0; i < near_count; i++) add_contact(model, near[i], &now, 0);
-        add_joint_forces(model, &now, 0);
-        gather_loads(model, &now);
-        solve_change(model->free, state->acceleration, &now, h);
-        for (int64_t i = 0; i < model->free; i++) {
-            double change = now.force[i];
-            state->acceleration[i] += change;
-            state->speed[i] += IMPLICIT * h * change;
-            state->lag[i] = (0.5 - IMPLICIT) * h * change;
-            if (!(fabs(state->speed[i]) < WILDEST_SPEED)) return 0;
-        }
+    for (int64_t i = 0; i < model->free; i++) {
+        double speed = state->speed[i] + state->lag[i];
+        state->position[i] += h * (speed + h / 2 * state->acceleration[i]);
+        state->speed[i] = speed + h * state->acceleration[i];
     }
+    place_links(model, state->position, state->speed, &now);
+    add_inertia(model, &now);
+    step_muscles(model, state, &now, h);
+    add_contacts(model, near, &now, 0);
+    add_joint_forces(model, &now, 0);
+    gather_loads(model, &now);
+    solve_change(model->free, state->acceleration, &now, h);
+    state->regime = now.regime;
+    for (int64_t i = 0; i < model->free; i++) {
+        double change = now.force[i];
+        state->acceleration[i] += change;
+        state->speed[i] += IMPLICIT * h * change;
+        state->lag[i] = (0.5 - IMPLICIT) * h * change;
+        if (!(fabs(state->speed[i]) < WILDEST_SPEED)) return 0;
+    }
+    return 1;
+}
+
+static int step_with_care(const Model *model, const Near *near, State *state, double h, int halvings) {
+    if (!halvings) return step(model, near, state, h);
+    State before = *state;
+    if (step(model, near, state, h) && state->regime == before.regime) return 1;
+    *state = before;
+    return step_with_care(model, near, state, h / 2, halvings - 1) &&
+           step_with_care(model, near, state, h / 2, halvings - 1);
+}
+
+EXPORT int twin_advance(const Model *model, State *state, double seconds, int64_t steps) {
+    Instant now;
+    Near near;
+    place_links(model, state->position, state->speed, &now);
+    find_near_pairs(model, &now, seconds, &near);
+    for (int64_t i = 0; i < steps; i++)
+        if (!step_with_care(model, &near, state, seconds / steps, HALVINGS)) return 0;
     return 1;
 }

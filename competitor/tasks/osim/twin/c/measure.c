@@ -61,8 +61,9 @@ EXPORT void twin_measure(const Model *model, const State *state, const Readings 
         pull_path(&path, reading->tendon_force, &now);
     }
     memset(out->contacts, 0, model->materials.count * model->bodies.count * sizeof(LoadReading));
-    for (int64_t i = 0; i < model->pairs.count; i++)
-        add_contact(model, &model->pairs.at[i], &now, out->contacts);
+    Near near;
+    find_near_pairs(model, &now, 0, &near);
+    add_contacts(model, &near, &now, out->contacts);
     add_joint_forces(model, &now, out);
     gather_loads(model, &now);
     solve(model->free, now.mass, now.force);
@@ -90,5 +91,5 @@ EXPORT int64_t twin_path(const Model *model, const State *state, int64_t muscle,
 EXPORT int64_t twin_size(void) {
     return sizeof(Model) + sizeof(State) + sizeof(Readings) + sizeof(Piece) + sizeof(Axis) +
            sizeof(Link) + sizeof(Body) + sizeof(Point) + sizeof(Muscle) + sizeof(Limit) +
-           sizeof(Spring) + sizeof(Shape) + sizeof(Material) + sizeof(Pair);
+           sizeof(Spring) + sizeof(Shape) + sizeof(Material) + sizeof(Member) + sizeof(Pair);
 }

@@ -14,6 +14,7 @@ typedef struct {
 void place_links(const Model *model, const double *position, const double *speed, Instant *now) {
     now->position = position;
     now->speed = speed;
+    now->regime = 0;
     for (int64_t i = 0; i < model->free; i++) {
         now->motion[i] = (Spatial){0};
         now->force[i] = 0;

@@ -84,9 +84,15 @@ typedef struct {
 
 /* One HuntCrossleyForce of the model. */
 typedef struct {
+    Span members;
     double stiffness; /* of two surfaces together, to the power 2/3 */
     double dissipation, static_friction, dynamic_friction, viscous_friction, slip_speed;
 } Material;
+
+/* One of a material's shapes. */
+typedef struct {
+    int64_t shape;
+} Member;
 
 typedef struct {
     int64_t material, shape, sphere;
@@ -107,6 +113,7 @@ typedef struct {
     TABLE(Spring) springs;
     TABLE(Shape) shapes;
     TABLE(Material) materials;
+    TABLE(Member) members;
     TABLE(Pair) pairs;
 } Model;
 
@@ -116,6 +123,7 @@ typedef struct {
     double excitation[MAX_MUSCLES], strength[MAX_MUSCLES];
     /* What the integrator remembers of its last step. */
     double acceleration[MAX_COORDINATES], lag[MAX_COORDINATES], fibre_rate[MAX_MUSCLES];
+    uint64_t regime;
 } State;
 
 typedef struct {
@@ -144,6 +152,7 @@ typedef struct {
 /* The equations of motion at one instant, which each kind of force adds to. */
 typedef struct {
     const double *position, *speed;
+    uint64_t regime; /* a hash of the switches at which a force jumps */
     Pose pose[MAX_LINKS];
     Spatial velocity[MAX_LINKS];
     Spatial bias[MAX_LINKS]; /* a link's acceleration if no coordinate accelerates */
@@ -153,6 +162,10 @@ typedef struct {
     /* Lower triangles. `damping` is how much `force` falls as the speeds rise. */
     double mass[MAX_COORDINATES][MAX_COORDINATES], damping[MAX_COORDINATES][MAX_COORDINATES];
 } Instant;
+
+static inline void note_switch(Instant *now, uint64_t setting) {
+    now->regime = now->regime * 1000003 + setting + 1;
+}
 
 typedef struct {
     double value, slope, bend;
@@ -194,6 +207,11 @@ double step_fibre(const Muscle *, double length, double activation, double *fibr
 MuscleReading read_muscle(const Muscle *, double length, double activation, double fibre);
 
 /* contact.c and joints.c. The last arguments may be null. */
-int64_t find_near_pairs(const Model *, const Instant *, double seconds, const Pair **near);
-void add_contact(const Model *, const Pair *, Instant *, LoadReading *);
+typedef struct {
+    int64_t count;
+    const Pair *at[MAX_PAIRS];
+} Near;
+
+void find_near_pairs(const Model *, const Instant *, double seconds, Near *);
+void add_contacts(const Model *, const Near *, Instant *, LoadReading *);
 void add_joint_forces(const Model *, Instant *, const Readings *);
