@@ -59,6 +59,7 @@ class Blueprint:
             ("moving bodies", len(self.tables["links"]) - 1, native.MAX_LINKS - 1),
             ("muscles", len(self.tables["muscles"]), native.MAX_MUSCLES),
             ("points on a muscle's path", longest, native.MAX_PATH),
+            ("contact shapes", len(self.tables["shapes"]), native.MAX_SHAPES),
             ("pairs of shapes that can touch", len(self.tables["pairs"]), native.MAX_PAIRS),
         ):
             if count > most:

@@ -19,7 +19,7 @@ def survey(model: Any, frames: Frames, blueprint: Blueprint) -> None:
         blueprint.shapes.append(geometry.getName())
         blueprint.extend("shapes", [_shape(geometry, frames)])
     listed = {force.getAbsolutePathString() for force in members(model.getForceSet())}
-    for component in model.getComponentsList():
+    for component in list(model.getComponentsList()):
         path = component.getAbsolutePathString()
         if import_opensim().Force.safeDownCast(component) and path not in listed:
             raise Unsupported(f"the force at {path}, which is outside the ForceSet")
@@ -45,9 +45,8 @@ def _concrete(component: Any) -> Any:
 
 
 def _muscle(muscle: Any, frames: Frames, blueprint: Blueprint) -> Record:
-    for option in ("ignore_tendon_compliance", "ignore_activation_dynamics"):
-        if getattr(muscle, f"get_{option}")():
-            raise Unsupported(f"{option} in the muscle {muscle.getName()}")
+    if muscle.get_ignore_activation_dynamics() or muscle.get_ignore_tendon_compliance():
+        raise Unsupported(f"the muscle {muscle.getName()}, which ignores a part of its dynamics")
     path = map(_concrete, members(muscle.getGeometryPath().getPathPointSet()))
     optimal = muscle.getOptimalFiberLength()
     return {

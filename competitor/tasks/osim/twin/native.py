@@ -10,7 +10,8 @@ from typing import Any
 from envfarm.errors import EnvfarmError
 
 LIBRARY = "competitor.tasks.osim.twin._native"
-MAX_COORDINATES, MAX_LINKS, MAX_MUSCLES, MAX_PATH, MAX_PAIRS = 32, 33, 128, 32, 512
+MAX_COORDINATES, MAX_LINKS, MAX_MUSCLES, MAX_PATH = 32, 33, 128, 32
+MAX_SHAPES, MAX_PAIRS = 128, 512
 FIXED, CONDITIONAL, MOVING = range(3)
 
 Record = dict[str, Any]  # one structure's fields, as numbers and lists of them

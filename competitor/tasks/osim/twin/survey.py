@@ -23,7 +23,7 @@ _INERT = ("Geometry", "Station", "Probe", "WrapObject")
 def survey(path: Path) -> Blueprint:
     opensim = import_opensim()
     model, state = load_model(path)
-    for component in model.getComponentsList():
+    for component in list(model.getComponentsList()):  # its iterator cannot be left early
         kind = component.getConcreteClassName()
         inert = any(getattr(opensim, base).safeDownCast(component) for base in _INERT)
         if not (kind in _MODELLED or inert or kind.endswith("Set")):

@@ -9,9 +9,17 @@ typedef struct {
     Vec point, normal; /* midway through the overlap, and towards the sphere */
 } Overlap;
 
-static inline Overlap overlap_of(const Shape *shape, const Shape *sphere, const Instant *now) {
-    Vec centre = locate(&now->pose[sphere->link], sphere->place);
-    Vec apart = sub(centre, locate(&now->pose[shape->link], shape->place));
+static inline int within(const Model *model, const Pair *pair, const Instant *now, double gap) {
+    const Shape *shape = &model->shapes.at[pair->shape];
+    Vec apart = sub(now->centre[pair->sphere], now->centre[pair->shape]);
+    double reach = shape->radius + model->shapes.at[pair->sphere].radius + gap;
+    if (shape->radius) return dot(apart, apart) < reach * reach;
+    return dot(apart, apply(&now->pose[shape->link].axes, shape->normal)) < reach;
+}
+
+static Overlap overlap_of(const Model *model, const Pair *pair, const Instant *now) {
+    const Shape *shape = &model->shapes.at[pair->shape], *sphere = &model->shapes.at[pair->sphere];
+    Vec centre = now->centre[pair->sphere], apart = sub(centre, now->centre[pair->shape]);
     Overlap overlap;
     if (shape->radius) {
         double distance = norm(apart), reach = shape->radius + sphere->radius;
@@ -30,11 +38,9 @@ static inline Overlap overlap_of(const Shape *shape, const Shape *sphere, const 
 /* Lists the pairs that could meet within `seconds`. */
 void find_near_pairs(const Model *model, const Instant *now, double seconds, Near *near) {
     const double fastest = 25; /* m/s, of one towards the other: a sprinter's foot */
-    const Shape *shapes = model->shapes.at;
     near->count = 0;
     for (const Pair *pair = model->pairs.at; pair < model->pairs.at + model->pairs.count; pair++)
-        if (overlap_of(&shapes[pair->shape], &shapes[pair->sphere], now).depth > -fastest * seconds)
-            near->at[near->count++] = pair;
+        if (within(model, pair, now, fastest * seconds)) near->at[near->count++] = pair;
 }
 
 /* Adds a damper at the overlap, with one coefficient along the normal and another across it. */
@@ -69,19 +75,18 @@ typedef struct {
     double pressure, damping; /* along the normal */
 } Touch;
 
-static int find_touch(const Model *model, const Pair *pair, const Instant *now, Touch *touch) {
+static Touch touch_of(const Model *model, const Pair *pair, const Instant *now) {
     const Shape *shape = &model->shapes.at[pair->shape], *sphere = &model->shapes.at[pair->sphere];
     const Material *m = &model->materials.at[pair->material];
-    Overlap overlap = overlap_of(shape, sphere, now);
-    if (!(overlap.depth > 0)) return 0;
+    Overlap overlap = overlap_of(model, pair, now);
     Vec velocity = sub(velocity_at(now->velocity[sphere->link], overlap.point),
                        velocity_at(now->velocity[shape->link], overlap.point));
-    double parting = dot(velocity, overlap.normal), squeeze = m->stiffness * overlap.depth;
+    double parting = dot(velocity, overlap.normal);
+    double squeeze = m->stiffness * at_least(overlap.depth, 0);
     double elastic = 4. / 3 * squeeze * sqrt(overlap.radius * squeeze);
     double damping = 1.5 * m->dissipation * elastic;
-    *touch = (Touch){pair, overlap, add_scaled(velocity, overlap.normal, -parting),
-                     elastic - damping * parting, damping};
-    return 1;
+    Vec slip = add_scaled(velocity, overlap.normal, -parting);
+    return (Touch){pair, overlap, slip, elastic - damping * parting, damping};
 }
 
 static void press(const Model *model, const Touch *touch, Instant *now, LoadReading *readings) {
@@ -106,19 +111,15 @@ static void press(const Model *model, const Touch *touch, Instant *now, LoadRead
     }
 }
 
-static Vec centre_of(const Model *model, int64_t shape, const Instant *now) {
-    return locate(&now->pose[model->shapes.at[shape].link], model->shapes.at[shape].place);
-}
-
 /* GeneralContactSubsystem sweeps along the axis on which a material's shapes are most spread. */
 static Vec sweep_axis(const Model *model, const Material *material, const Instant *now) {
     const Member *members = model->members.at + material->members.first;
     int64_t count = material->members.count;
     Vec mean = {0}, spread = {0};
     for (int64_t i = 0; i < count; i++)
-        mean = add_scaled(mean, centre_of(model, members[i].shape, now), 1. / count);
+        mean = add_scaled(mean, now->centre[members[i].shape], 1. / count);
     for (int64_t i = 0; i < count; i++) {
-        Vec off = sub(centre_of(model, members[i].shape, now), mean);
+        Vec off = sub(now->centre[members[i].shape], mean);
         spread = add(spread, (Vec){fabs(off.x), fabs(off.y), fabs(off.z)});
     }
     if (spread.z > spread.x && spread.z > spread.y) return (Vec){.z = 1};
@@ -132,7 +133,7 @@ static int found_first(const Model *model, const Pair *one, const Pair *other, c
     double met[4];
     for (int i = 0; i < 4; i++) {
         double radius = model->shapes.at[shapes[i]].radius;
-        met[i] = radius ? dot(centre_of(model, shapes[i], now), axis) - radius : -INFINITY;
+        met[i] = radius ? dot(now->centre[shapes[i]], axis) - radius : -INFINITY;
     }
     double ours = at_most(met[0], met[1]), theirs = at_most(met[2], met[3]);
     return ours != theirs ? ours < theirs : at_least(met[0], met[1]) < at_least(met[2], met[3]);
@@ -146,7 +147,8 @@ void add_contacts(const Model *model, const Near *near, Instant *now, LoadReadin
     Touch touches[MAX_PAIRS];
     int64_t count = 0;
     for (int64_t i = 0; i < near->count; i++)
-        count += find_touch(model, near->at[i], now, &touches[count]);
+        if (within(model, near->at[i], now, 0))
+            touches[count++] = touch_of(model, near->at[i], now);
     for (const Touch *touch = touches; touch < touches + count; touch++) {
         if (touch->pressure <= 0) continue;
         int cancelled = 0;

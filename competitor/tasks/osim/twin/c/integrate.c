@@ -6,7 +6,7 @@
  *     predicted + IMPLICIT * h * (new acceleration - old acceleration).
  *
  * At 1/2 that would be Verlet's own speed, and a planted foot would ring. At 3/4 the ringing dies
- * fastest, by 1/sqrt(3) a step. This is the speed that the state shows; `lag` leads back to Verlet's.
+ * fastest, by 1/sqrt(3) a step. The state shows this speed, and `lag` leads back to Verlet's.
  *
  * Steps are of one size, except that one in which a force jumps is taken again in halves.
  */
@@ -69,7 +69,8 @@ static int step(const Model *model, const Near *near, State *state, double h) {
     return 1;
 }
 
-static int step_with_care(const Model *model, const Near *near, State *state, double h, int halvings) {
+static int step_with_care(const Model *model, const Near *near, State *state, double h,
+                          int halvings) {
     if (!halvings) return step(model, near, state, h);
     State before = *state;
     if (step(model, near, state, h) && state->regime == before.regime) return 1;

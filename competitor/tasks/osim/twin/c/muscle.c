@@ -111,7 +111,8 @@ double step_fibre(const Muscle *m, double length, double activation, double *fib
     double a = clamp(activation, m->least_activation, 1), unloaded = unloaded_speed(m, a);
     int smooth = fabs(*rate) < 2 * m->top_speed;
     double coasting = smooth ? h * *rate : 0, reach = (smooth ? 2. / 3 : 1) * h * unloaded;
-    double base = *fibre + coasting / 3, next = at_least(*fibre + coasting, m->shortest), tendon = 0;
+    double base = *fibre + coasting / 3, next = at_least(*fibre + coasting, m->shortest);
+    double tendon = 0;
     for (int round = 0; round < MOST_ROUNDS; round++) {
         Balance b = balance(m, length, a, next);
         double per_force = 1 / b.isometric;

@@ -10,7 +10,7 @@ typedef struct {
     Mat tensor;
 } Inertia;
 
-/* Starts an instant: where each link is and how it moves, with no force yet. */
+/* Starts an instant: how each link lies and moves, and where each shape is, with no force yet. */
 void place_links(const Model *model, const double *position, const double *speed, Instant *now) {
     now->position = position;
     now->speed = speed;
@@ -50,6 +50,10 @@ void place_links(const Model *model, const double *position, const double *speed
         now->velocity[i] = velocity;
         now->bias[i] = bias;
         now->load[i] = (Spatial){0};
+    }
+    for (int64_t i = 0; i < model->shapes.count; i++) {
+        const Shape *shape = &model->shapes.at[i];
+        now->centre[i] = shape->link ? locate(&now->pose[shape->link], shape->place) : shape->place;
     }
 }
 

@@ -8,7 +8,8 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum { MAX_COORDINATES = 32, MAX_LINKS = 33, MAX_MUSCLES = 128, MAX_PATH = 32, MAX_PAIRS = 512 };
+enum { MAX_COORDINATES = 32, MAX_LINKS = 33, MAX_MUSCLES = 128, MAX_PATH = 32 };
+enum { MAX_SHAPES = 128, MAX_PAIRS = 512 };
 
 /* Everything from here to `Readings` is mirrored, field for field, in native.py. */
 
@@ -157,6 +158,7 @@ typedef struct {
     Spatial velocity[MAX_LINKS];
     Spatial bias[MAX_LINKS]; /* a link's acceleration if no coordinate accelerates */
     Spatial load[MAX_LINKS];
+    Vec centre[MAX_SHAPES];
     Spatial motion[MAX_COORDINATES]; /* that a unit of speed gives */
     double force[MAX_COORDINATES];
     /* Lower triangles. `damping` is how much `force` falls as the speeds rise. */
