@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from competitor.errors import CompetitorError
+from competitor.errors import CompetitorError, Interrupted
 
 if TYPE_CHECKING:
     from competitor.ensembles.assembly import ensemble
@@ -14,7 +14,17 @@ if TYPE_CHECKING:
     from competitor.runs.run import Run
     from competitor.training.launch import train
 
-__all__ = ["Agent", "CompetitorError", "Run", "distill", "ensemble", "evaluate", "load", "train"]
+__all__ = [
+    "Agent",
+    "CompetitorError",
+    "Interrupted",
+    "Run",
+    "distill",
+    "ensemble",
+    "evaluate",
+    "load",
+    "train",
+]
 
 # Imported on first use, so that `--help` is quick and only training pays for torch.
 _LATE = {

@@ -21,3 +21,15 @@ class AgentError(CompetitorError):
 
 class Diverged(CompetitorError):
     """The learner's numbers are no longer finite."""
+
+
+class Stuck(CompetitorError):
+    """A run's simulators keep failing."""
+
+
+class Interrupted(CompetitorError):
+    """SIGTERM or SIGHUP ended a run, which was saved first."""
+
+    def __init__(self, message: str, signal: int = 0) -> None:
+        super().__init__(message)
+        self.signal = signal

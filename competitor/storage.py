@@ -14,9 +14,10 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from competitor.errors import CompetitorError
+from competitor.policy.spec import Unknown
 
 VERSION = 1
-_LATER_VERSIONS = {"run": 2, "checkpoint": 2}
+_LATER_VERSIONS = {"run": 3, "checkpoint": 2, "agent": 2, "export": 2}
 MAX_JSON_BYTES = 16 << 20
 PARTIAL = ".partial"
 
@@ -36,6 +37,8 @@ def reading(path: Path, kind: type[CompetitorError], fix: str) -> Iterator[None]
         raise _harm(kind, f"{path} is missing.", fix) from None
     except OSError as error:
         raise kind(f"Cannot read {path}: {error.strerror or error}. {fix}") from None
+    except Unknown as error:  # and so not damaged
+        raise kind(f"Cannot use {path}: {error}. Upgrade competitor.") from None
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise _harm(kind, f"{path} is damaged ({str(detail)[:200]}).", fix) from None

@@ -17,13 +17,21 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+        self.prepare: Callable[[list[str]], None] = lambda words: None  # may add options for them
+        self.hint: Callable[[str], str | None] = lambda option: None  # on one that is unknown
+
+    def knows(self, option: str) -> bool:
+        return option in self._option_string_actions
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        words = sys.argv[1:] if args is None else args
-        parsed, extra = super().parse_known_args([_dashed(word) for word in words], namespace)
+        words = [_dashed(word) for word in (sys.argv[1:] if args is None else args)]
+        self.prepare(words)
+        parsed, extra = super().parse_known_args(words, namespace)
         if extra:
-            near = difflib.get_close_matches(extra[0], self._option_string_actions, n=1)
-            self.error(f"{extra[0]} is not understood" + (f"; try {near[0]}" if near else ""))
+            option = next((w for w in extra if w.startswith("--")), extra[0]).partition("=")[0]
+            near = difflib.get_close_matches(option, self._option_string_actions, n=1)
+            better = self.hint(option) or (near[0] if near else "")
+            self.error(f"{option} is not understood" + (f"; try {better}" if better else ""))
         return parsed, extra
 
     def error(self, message: str) -> NoReturn:
@@ -41,6 +49,9 @@ class Parser(argparse.ArgumentParser):
 
     def run(self, words: Sequence[str] | None, expected: tuple[type[Exception], ...]) -> int:
         """Run the chosen subcommand. `expected` errors are printed without a traceback."""
+        for name in ("stdout", "stderr"):
+            if getattr(sys, name) is None:  # closed, so its number would go to a file of ours
+                setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         arguments = self.parse_args(words)
         try:
             status = arguments.run(arguments) or 0
@@ -105,6 +116,17 @@ def add_env_args(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="KEY=VALUE",
         help="an argument for the env's constructor; may be repeated",
+    )
+
+
+def add_wrappers(parser: argparse.ArgumentParser, text: str, default: Any = None) -> None:
+    parser.add_argument(
+        "--wrapper",
+        action="extend",
+        nargs="+",
+        default=default,
+        metavar="module:Class|file.py:Class",
+        help=text,
     )
 
 

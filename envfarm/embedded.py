@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 from envfarm import children
+from envfarm.envs import handed, ids
 from envfarm.errors import EnvfarmError, FarmUnreachable, NeedsArguments
 from envfarm.limits import START_SECONDS, STEP_TIMEOUT
 from envfarm.net import wire
@@ -30,10 +31,11 @@ class ChildFarm:
         self, orders: Orders, key: bytes, folder: str | None, private: bool, path: list[str]
     ) -> None:
         self._patience = max(START_SECONDS, orders.step_timeout) * 2
+        parcel = handed.parcel([*orders.env, *orders.wrapper]) if private else {}
         self._process, self._channel = children.start(
             "envfarm.embedded", path, stdout=subprocess.DEVNULL, cwd=folder
         )
-        self._channel.send(wire.encode([asdict(orders), key, private]), self._patience)
+        self._channel.send(wire.encode([asdict(orders), key, private, parcel]), self._patience)
 
     def ready(self) -> dict[str, Any]:
         """Its `address` and `capacity`, once it serves."""
@@ -79,7 +81,13 @@ class EmbeddedFarm(ChildFarm):
     ) -> None:
         self._key = secrets.token_bytes(32)  # other users of this machine can reach loopback
         orders = Orders(
-            [env_id], capacity, port=0, env_args=args, step_timeout=step_timeout, **recycling
+            [env_id],
+            capacity,
+            port=0,
+            env_args=args,
+            wrapper=args.get(ids.WRAPPERS, []),
+            step_timeout=step_timeout,
+            **recycling,
         )
         super().__init__(orders, self._key, folder, private=True, path=[])
 
@@ -92,7 +100,7 @@ class EmbeddedFarm(ChildFarm):
 
 
 def _serve(channel: children.Channel) -> None:
-    fields, key, private = wire.decode(channel.receive())
+    fields, key, private, parcel = wire.decode(channel.receive())
     if private:
         os.nice(NICENESS)
 
@@ -108,7 +116,7 @@ def _serve(channel: children.Channel) -> None:
             farm.drain(0)
 
     try:
-        with Orders(**fields).open(key, waits) as farm:
+        with Orders(**fields).open(key, waits, parcel) as farm:
             channel.send(
                 wire.result({"address": str(farm.address), "capacity": farm.pool.capacity})
             )

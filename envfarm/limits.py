@@ -12,6 +12,7 @@ LINK_SECONDS = 30  # of silence from the other machine, after which a connection
 DRAIN_SECONDS = 60.0  # for episodes to end, when a farm is stopped
 MAX_TIMEOUT = 86_400.0
 MAX_CAPACITY = 512
+MAX_WRAPPERS = 32
 
 
 def cores() -> int:

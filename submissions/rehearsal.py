@@ -8,14 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Dict, Tuple
 
-from competitor.errors import SettingsError
+from competitor.errors import AgentError, SettingsError
 from competitor.figures import short
-from competitor.runs.agent import Task
+from competitor.policy.task import Task
+from competitor.runs.choice import is_harmless
 from competitor.settings import number
+from competitor.tagged import untagged
 from envfarm import limits
 from envfarm.envs import ids
+from envfarm.envs.actions import ActionParts, assemble, numbers_of
+from envfarm.envs.spaces import action_form, action_trouble
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 from submissions.defaults import FORMS, REHEARSAL_EPISODES, UNSEEN_SEED
@@ -62,8 +66,15 @@ def rehearse(
     form = format or ("onnx" if rules and "onnx" in present else present[0])
     clip = checked_clip(clip, played.id)
     pipeline = export and export.pipeline
-    with Venue(played, pipeline, farm, key_file, allow_mismatch) as venue:
+    try:
+        venue = Venue(played, pipeline, farm, key_file, allow_mismatch)
+    except AgentError as error:
+        raise AgentError(
+            " ".join([str(error), *(_unlike(export, played, []) if export else ())])
+        ) from None
+    with venue:
         report = perform(folder, form, venue, seeds, export and export.validation, clip, step_limit)
+    report["warnings"] += _unlike(export, played, venue.env.wrappers) if export else []
     if export and export.changed:
         names = " and ".join(export.changed)
         report["warnings"].append(f"{names} changed after the export was checked.")
@@ -79,10 +90,9 @@ def perform(
     clip: Clip | None,
     step_limit: float | None = None,
 ) -> dict[str, Any]:
-    if not isinstance(space := venue.env.action_space, Box | Discrete):
-        raise ExportError(
-            f"An export gives a Box's actions or a Discrete's, but this task takes {space}."
-        )
+    space = venue.env.action_space
+    if trouble := venue.env.action_trouble or action_trouble(space):
+        raise ExportError(f"No export gives this task's actions. {trouble}")
     patience = step_limit + GRACE_SECONDS if step_limit else ANSWER_SECONDS
     with Player(folder, form, venue.layout, patience) as player:
         graded = _Graded(player, space, clip)
@@ -93,6 +103,7 @@ def perform(
     report = {
         "file": str(folder / player.name),
         "env": venue.task.id,
+        "env_args": venue.task.own_args,
         "mean": statistics.fmean(returns),
         "interval": interval(returns),
         "validation": validation,
@@ -114,7 +125,8 @@ def summary(report: dict[str, Any]) -> str:
     doubt = f", 95% interval {short(bounds[0])} to {short(bounds[1])}" if bounds else ""
     solved = f"  solved     {report['solved']:.0%} at their end\n" if "solved" in report else ""
     return (
-        f"{report['file']} played {len(report['returns'])} episodes of {report['env']}\n"
+        f"{report['file']} played {len(report['returns'])} episodes of {report['env']}, "
+        f"with {_arguments(report['env_args'])}\n"
         f"  score      {short(report['mean'])}{doubt}\n"
         f"  falls      {report['falls']}\n"
         f"{solved}"
@@ -126,32 +138,63 @@ def summary(report: dict[str, Any]) -> str:
 class _Graded:
     """A player whose actions are clipped as the grader clips them."""
 
-    def __init__(self, player: Player, space: Box | Discrete, clip: Clip | None) -> None:
+    def __init__(self, player: Player, space: Any, clip: Clip | None) -> None:
         self._player, self._space, self._clip = player, space, clip
         self.reset = player.reset
         self.changed = 0
 
-    def act(self, observation: Any) -> np.ndarray:
+    def act(self, observation: Any) -> Any:
         wanted = self._player.act(observation)
         try:
-            action = clipped(wanted, self._space, self._clip)
+            action = clipped(_shaped(wanted, self._space), self._space, self._clip)
         except ValueError as error:
             raise ExportError(f"{self._player.name} does not fit this task. {error}") from None
-        self.changed += not np.array_equal(action.ravel(), wanted.astype(action.dtype).ravel())
+        self.changed += not np.array_equal(
+            *(numbers_of(a).astype(np.float32) for a in (action, wanted))
+        )
         return action
 
 
+def _shaped(action: Any, space: Any) -> Any:
+    """A graph gives all the parts of a Dict or a Tuple as one vector."""
+    if isinstance(space, Dict | Tuple) and isinstance(action, list):
+        parts = ActionParts(action_form(space), joint=False)
+        if len(action) == parts.low.size and all(type(n) is float for n in action):
+            return assemble(parts.form, iter(action))
+    return action
+
+
 def _task(folder: Path, exported: Task | None, named: str | None) -> Task:
-    if named is None:
-        # As with an agent file, only the user may name a module to import.
-        if exported is None or ":" in exported.id:
-            hint = f" It was exported for {exported.id!r}." if exported else ""
-            raise SettingsError(f"Name the env to play {folder} on, with --task ID.{hint}")
-        return exported
-    if (rules := rules_for(named)) and named.lower() == rules.name:
-        named = rules.env_id
-    same = exported and ids.split(named)[1] == ids.split(exported.id)[1]
-    return replace(exported, id=named) if exported and same else Task(named)
+    """A named task is the stock one, as a grader has it. Wrappers are never the export's to name."""
+    if named is not None:
+        rules = rules_for(named)
+        return Task(rules.env_id if rules and named.lower() == rules.name else named)
+    if exported is None or not is_harmless(exported.id):
+        hint = f" It was exported for {exported.id!r}." if exported else ""
+        raise SettingsError(f"Name the env to play {folder} on, with --task ID.{hint}")
+    return replace(exported, args={k: v for k, v in exported.args.items() if k != ids.WRAPPERS})
+
+
+def _unlike(export: manifest.Manifest, played: Task, wrappers: list[str]) -> list[str]:
+    """How the env that is played differs from the one of training."""
+    found = []
+    if export.task.own_args != played.own_args:
+        found.append(
+            f"The agent was trained with {_arguments(export.task.own_args)}, and this env has "
+            f"{_arguments(played.own_args)}. --env-arg gives others."
+        )
+    if lacking := [name for name in export.wrappers if name not in wrappers]:
+        found.append(
+            f"The agent was trained behind {', '.join(lacking)}, which the export does not carry, "
+            "and this env lacks. --wrapper adds one, if the grader has it."
+        )
+    return found
+
+
+def _arguments(args: dict[str, Any]) -> str:
+    return (
+        ", ".join(f"{key}={value!r:.80}" for key, value in untagged(args).items()) or "no arguments"
+    )
 
 
 def _warnings(report: dict[str, Any], faults: list[str]) -> list[str]:

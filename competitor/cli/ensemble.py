@@ -15,7 +15,7 @@ def add_options(parser: ArgumentParser) -> None:
     add(
         "--vote",
         metavar="|".join(VOTES),
-        help=f"(default: {RunSettings.vote}; mean for dqn and its kin)",
+        help=f"(default: {RunSettings.vote}; mean where members score choices)",
     )
     add("--episodes", metavar="N", help="episodes in each validation (default: 5)")
     add("--pick", metavar="best|latest|ensemble|STEP", help="take only this agent of each run")

@@ -35,6 +35,7 @@ def run(arguments: Namespace) -> None:
         f"from {min(lengths)} to {max(lengths)}"
     )
     print(f"  falls   {score['falls']}")
+    print(f"  others  {score['successes']} succeeded, {score['timeouts']} reached the time limit")
     for task, mean in score.get("tasks", {}).items():
         print(f"  task {task:<2} {short(mean)}")
     if "solved" in score:

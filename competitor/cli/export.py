@@ -1,6 +1,8 @@
 """Write an agent as model.onnx and policy.py, checked against the agent on real episodes."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from competitor.cli.options import add_agent, add_farm, keywords
 from submissions.defaults import CHECK_EPISODES, FORMS
@@ -25,7 +27,7 @@ def add_options(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from submissions.exporting.folder import export
 
-    manifest = export(**keywords(arguments))
+    manifest = export(**keywords(arguments), say=partial(print, file=sys.stderr, flush=True))
     check = manifest["check"]
     print(f"Took {manifest['agent']}.")
     print(f"Wrote {', '.join(manifest['sha256'])} and manifest.json to {arguments.out}.")

@@ -3,12 +3,13 @@
 import json
 import os
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
 from typing import Any
 
 from competitor.cli.options import add_farm, add_settings, keywords
-from competitor.config.settings import FIELDS
+from competitor.config.settings import RunSettings
 from competitor.errors import SettingsError
-from envfarm.commandline import add_env_args, printable
+from envfarm.commandline import add_env_args, add_wrappers, printable
 
 _SETTINGS = (
     *("keep", "drop", "relative", "differences", "action_range"),
@@ -22,7 +23,8 @@ def add_options(parser: ArgumentParser) -> None:
     add("--config", metavar="FILE.toml", help="settings, as for `train`")
     add("--json", action="store_true", help="print one JSON object")
     add_env_args(parser)
-    add_settings(parser, [FIELDS[name] for name in _SETTINGS])
+    add_wrappers(parser, "as for `train`")
+    add_settings(parser, [field for field in fields(RunSettings) if field.name in _SETTINGS])
     add_farm(parser)
 
 

@@ -6,7 +6,8 @@ from dataclasses import Field
 from typing import Any
 
 from competitor.settings import flag
-from envfarm.commandline import add_env_args, add_key_file, between
+from envfarm.commandline import add_env_args, add_key_file, add_wrappers, between
+from envfarm.envs.ids import WRAPPERS
 from envfarm.limits import MAX_CAPACITY
 
 
@@ -16,10 +17,12 @@ def keywords(arguments: Namespace) -> dict[str, Any]:
         name: value for name, value in vars(arguments).items() if name not in ("run", "json")
     }
     options["env_args"] = dict(options.pop("env_arg"))
+    if (wrappers := options.pop("wrapper", None)) is not None:
+        options["env_args"][WRAPPERS] = wrappers
     return options
 
 
-def add_settings(parser: Any, fields: Iterable[Field[Any]]) -> None:
+def add_settings(parser: Any, fields: Iterable[Field[Any]], shown: bool = True) -> None:
     for field in fields:
         rules = field.metadata
         text = rules["doc"] + (
@@ -31,12 +34,18 @@ def add_settings(parser: Any, fields: Iterable[Field[Any]]) -> None:
         elif field.default == ():
             form["action"] = "append"
         text += " *" * rules["resumable"]
-        parser.add_argument(flag(field.name), default=SUPPRESS, help=text, **form)
+        parser.add_argument(
+            flag(field.name),
+            default=SUPPRESS,
+            help=text.replace("%", "%%") if shown else SUPPRESS,
+            **form,
+        )
 
 
 def add_env(parser: ArgumentParser) -> None:
     parser.add_argument("--env", metavar="ID", help="the env to play (default: as in training)")
     add_env_args(parser)
+    add_wrappers(parser, "the env's wrappers, innermost first (default: as in training)")
 
 
 def add_farm(parser: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from competitor.cli.options import add_agent
+from competitor.cli.options import add_agent, keywords
 from competitor.errors import CompetitorError
 from competitor.figures import short
 from envfarm.commandline import between
@@ -37,13 +37,13 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from competitor.rollout.playback import frame_rate
+    from competitor.evaluation.arena import open_to_watch
     from competitor.runs.choice import choose
     from competitor.video import Video
-    from competitor.workers.leases import open_to_watch
+    from envfarm.envs.simulator import frame_rate
 
     a = arguments
-    choice = choose(a.source, a.pick, a.env, dict(a.env_arg))
+    choice = choose(a.source, a.pick, a.env, keywords(a)["env_args"])
     video = Video(a.video) if a.video else None
     displays = ("DISPLAY", "WAYLAND_DISPLAY")
     if not video and sys.platform == "linux" and not any(map(os.environ.get, displays)):
@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> None:
                     action_repeat=a.action_repeat,
                     on_step=(lambda: video.frame(env.render, rate)) if video else None,
                 )
-                end = "fell after" if episode.fell else "lasted"
+                end = "lasted" if episode.end == "timed out" else f"{episode.end} after"
                 print(
                     f"Seed {seed}: return {short(episode.reward)}; {end} {episode.length} frames."
                 )

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from competitor.cli.options import add_env_args, add_farm, keywords
+from competitor.cli.options import add_farm, keywords
 from competitor.errors import CompetitorError, SettingsError
 from competitor.settings import flag
-from envfarm.commandline import between
+from envfarm.commandline import add_env_args, add_wrappers, between
 from envfarm.limits import MAX_CAPACITY, MAX_TIMEOUT
 from submissions import defaults
 
@@ -24,6 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("folder", nargs="?", metavar="DIR", help="an export; its policy.py will be run")
     add("--task", metavar="ID", help="the env to play (default: as in training)")
     add_env_args(parser)
+    add_wrappers(parser, "wrappers that the grader has around its env, innermost first")
     add(
         "--episodes",
         metavar="N",

@@ -1,21 +1,24 @@
 """What `train` was asked to do: its flags, over its config file."""
 
 import argparse
-import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
-from competitor.config.settings import FIELDS
+from competitor.config.config import OPTIONS
 from competitor.errors import SettingsError
-from competitor.settings import flag, read_config, refuse_unknown
-from competitor.workers.leases import is_embedded
+from competitor.settings import flag, read_config
+from competitor.tagged import tagged, untagged
 from envfarm.commandline import pair
+from envfarm.envs import handed
+from envfarm.envs.ids import WRAPPERS
+from envfarm.limits import MAX_WRAPPERS
 
 Place = str | os.PathLike[str]
 
 _ONLY_WHEN_NEW = ("out", "init_from", "init_memory")
+EMBEDDED = "embedded"  # as a farm's name
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Request:
     out: Place | None = None
     resume: Place | None = None
     env_args: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[str] | None = None
     farm: Any = None
     key_file: Place | None = None
     init_from: Place | None = None
@@ -38,16 +42,28 @@ class Request:
         """A flag that is None was not given."""
         flags = {name: value for name, value in flags.items() if value is not None}
         filed = read_config(config) if config else {}
-        names = [f.name for f in fields(cls) if f.name != "settings"]
-        refuse_unknown([*filed, *settings], [*FIELDS, *names, "env_arg"])
+        settings = dict(settings)
+        for table, given in ((filed, filed), (settings, flags)):  # as the flag is spelt
+            if "wrapper" in table:
+                given["wrappers"] = table.pop("wrapper")
         env_args = _env_args(filed.pop("env_arg", {})) | _env_args(filed.pop("env_args", {}))
-        options = {name: _checked(name, filed.pop(name)) for name in names if name in filed}
+        options = {name: _checked(name, filed.pop(name)) for name in OPTIONS if name in filed}
         # So that the file that began a run can also be given when it resumes, and the reverse.
-        for given, rivals in (("resume", _ONLY_WHEN_NEW), ("out", ("resume",))):
-            if given in flags:
+        for place, rivals in (("resume", _ONLY_WHEN_NEW), ("out", ("resume",))):
+            if place in flags:
                 options = {name: value for name, value in options.items() if name not in rivals}
-        options |= flags | {"env_args": _storable(env_args | dict(flags.get("env_args", {})))}
-        return cls(**options, settings=filed | dict(settings))
+        options |= flags | {
+            "env_args": untagged(tagged(env_args | dict(flags.get("env_args", {}))))
+        }
+        if "env" in options:
+            options["env"] = handed.id_of(options["env"])
+        if (wrappers := options["env_args"].pop(WRAPPERS, options.get("wrappers"))) is not None:
+            options["wrappers"] = wrapper_ids(wrappers)
+        return cls(**options, settings=filed | settings)
+
+    @property
+    def all_env_args(self) -> dict[str, Any]:
+        return self.env_args | ({WRAPPERS: self.wrappers} if self.wrappers else {})
 
     @property
     def farm_names(self) -> list[str] | None:
@@ -58,11 +74,25 @@ class Request:
         return [os.path.abspath(name) if os.path.isfile(name) else name for name in map(str, farms)]
 
 
+def is_embedded(farm: Any) -> bool:
+    return not farm or farm in (EMBEDDED, [EMBEDDED])
+
+
+def wrapper_ids(wrappers: Any) -> list[str]:
+    """From one or several, each a name or something to call with the env."""
+    several = wrappers if isinstance(wrappers, list | tuple) else [wrappers]
+    if len(several) > MAX_WRAPPERS:
+        raise SettingsError(
+            f"An env takes at most {MAX_WRAPPERS} wrappers. Join some in a function."
+        )
+    return [handed.id_of(wrapper) for wrapper in several]
+
+
 def _checked(name: str, value: Any) -> Any:
     if name in ("init_memory", "allow_mismatch"):
         wanted, fits = "true or false", isinstance(value, bool)
     else:
-        items = value if name == "farm" and isinstance(value, list) else [value]
+        items = value if name in ("farm", "wrappers") and isinstance(value, list) else [value]
         wanted, fits = "text in quotes", all(isinstance(i, str) and "\0" not in i for i in items)
     if not fits:
         raise SettingsError(f"In the config, {flag(name)[2:]} must be {wanted}, not {value!r}.")
@@ -76,13 +106,3 @@ def _env_args(value: Any) -> dict[str, Any]:
         return dict(pair(str(item)) for item in (value if isinstance(value, list) else [value]))
     except argparse.ArgumentTypeError as error:
         raise SettingsError(f"In the config, make env-arg a table, or {error}.") from None
-
-
-def _storable(args: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments as they will read back, so that a resumed env is built the same way."""
-    try:
-        return json.loads(json.dumps(dict(args)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise SettingsError(
-            f"The env's arguments cannot be stored: {error}. Use numbers, text, lists and dicts."
-        ) from None

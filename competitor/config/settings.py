@@ -1,31 +1,19 @@
-"""A run's settings, and how flags, a config file, presets and defaults combine into them."""
+"""The settings that every run has, whatever its learner."""
 
-import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from competitor.config import curriculum
 from competitor.errors import SettingsError
-from competitor.learners.registry import ALGORITHMS, Algorithm
-from competitor.learners.settings import LearnerSettings, ReplaySettings
-from competitor.settings import (
-    Settings,
-    bounds,
-    duration,
-    flag,
-    refuse_unknown,
-    setting,
-    text,
-    texts,
-)
+from competitor.learners.settings import HeadSettings
+from competitor.memory.settings import MemorySettings
+from competitor.rollout.settings import NoiseSettings
+from competitor.settings import bounds, duration, flag, setting, text, texts
 from envfarm import limits
 
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
-_STATELESS = {"action_repeat": 1, "window_length": 1, "differences": (), "pixel_differences": False}
-_FOR_PIXELS = {"memory_size": 100_000, "batch_size": 32, "averaging": 0}
-_FOR_HINDSIGHT = {"n_step": 1, "discount": 0.95}
+STATELESS = {"action_repeat": 1, "window_length": 1, "differences": (), "pixel_differences": False}
 
 
 def _listed(doc: str, form: str = "PATTERN") -> Any:
@@ -33,7 +21,7 @@ def _listed(doc: str, form: str = "PATTERN") -> Any:
 
 
 @dataclass(frozen=True)
-class RunSettings(Settings):
+class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     """run"""
 
     # What to do. A step is one decision of the agent.
@@ -52,7 +40,8 @@ class RunSettings(Settings):
     algo: str = setting(
         "ddpg",
         "the learner, which brings defaults of its own; dqn for discrete actions",
-        choices=tuple(ALGORITHMS),
+        read=lambda name, value: text(name, value).lower(),
+        form="NAME",
     )
 
     # The pipeline. The bounds are those of `competitor.policy.pipeline`, which imports NumPy.
@@ -61,10 +50,6 @@ class RunSettings(Settings):
     stateless: bool = setting(False, "no frame skip or window, so that the agent exports to ONNX")
     max_episode_length: int | None = setting(
         None, "cut episodes after this many frames (10000 if the env declares no limit)", low=1
-    )
-    # Frozen early, the statistics would clip the speeds that an agent reaches only later.
-    normaliser_steps: int = setting(
-        1_000_000, "steps over which observation statistics are gathered; 0 for none", low=0
     )
 
     action_range: tuple[float, ...] | None = setting(
@@ -101,26 +86,8 @@ class RunSettings(Settings):
         form="TABLE",
     )
 
-    # Exploration
-    warmup: int = setting(2500, "steps of random actions before learning starts", low=0)
-    noise: float = setting(
-        0.4, "each episode draws its noise level from 0 to this", low=0, high=10, resumable=True
-    )
-    noise_correlation: float = setting(
-        0.3, "correlation of the noise from one decision to the next", low=0, high=1, resumable=True
-    )
-    parameter_noise_share: float = setting(
-        0.0,
-        "share of episodes whose noise is on the actor's weights",
-        low=0,
-        high=1,
-        resumable=True,
-    )
-    noiseless_share: float = setting(
-        0.0, "share of episodes without noise", low=0, high=1, resumable=True
-    )
-
     # Pace
+    warmup: int = setting(2500, "steps of random actions before learning starts", low=0)
     updates_per_step: float = setting(
         1.0, "the most updates for each step", low=0.001, high=1000, resumable=True
     )
@@ -128,35 +95,19 @@ class RunSettings(Settings):
         2.0, "simulators may outpace the learner by this factor", low=1, high=1e6, resumable=True
     )
     reproducible: bool = setting(False, "same seed, settings and workers give the same weights")
-    memory_size: int = setting(
-        1_000_000, "frames that the replay memory holds", low=200, resumable=True
-    )
-    recency: float = setting(
-        2.0,
-        "how strongly replay favours new transitions; 0 is uniform",
-        low=0,
-        high=100,
-        resumable=True,
-    )
-    centre_rewards: bool = setting(True, "critics learn the difference from the average return")
 
     # Snapshots and validation
     ace: int = setting(5, "most actors in the ensemble; 0 for none", low=0, high=MOST_MEMBERS)
     vote: str = setting("blend", "how the ensemble's critics choose", choices=VOTES)
-    heads: int = setting(1, "actor-critic pairs that learn from the one memory", low=1, high=32)
-    averaging: int = setting(
-        500,
-        "a snapshot's actor averages about this many updates; 0 for the newest",
-        low=0,
-        resumable=True,
-    )
     validate_interval: int | None = setting(
         None,
         "steps between validations (default: a tenth of --steps, from 2000 to 25000)",
         low=1,
         resumable=True,
     )
-    validate_episodes: int = setting(5, "episodes in a validation; 0 for none", low=0, high=10_000)
+    validate_episodes: int = setting(
+        5, "episodes in a validation; 0 for none", low=0, high=10_000, resumable=True
+    )
     film: bool = setting(False, "show a film of each validation in TensorBoard", resumable=True)
     keep_snapshots: int | None = setting(
         20,
@@ -177,8 +128,6 @@ class RunSettings(Settings):
         high=limits.MAX_CAPACITY,
         resumable=True,
     )
-    device: str = setting("cpu", "where the learner runs", choices=("cpu", "cuda"), resumable=True)
-    threads: int = setting(1, "torch's threads in the learner", low=1, high=256, resumable=True)
     step_timeout: float = setting(
         limits.STEP_TIMEOUT,
         "seconds that the embedded farm allows a frame or a reset",
@@ -206,7 +155,7 @@ class RunSettings(Settings):
                 "A stage that has only at_score needs validation, to begin. "
                 "Give it an at_step, or raise --validate-episodes."
             )
-        for name, plain in _STATELESS.items():
+        for name, plain in STATELESS.items():
             if self.stateless and getattr(self, name) != plain:
                 raise SettingsError(
                     f"{flag(name)} makes the agent keep state between steps, "
@@ -224,101 +173,3 @@ class RunSettings(Settings):
     @property
     def validation_steps(self) -> int:
         return self.validate_interval or min(max(self.steps // 10, 2000), 25_000)
-
-
-_KINDS: list[type] = [RunSettings, *(algorithm.settings for algorithm in ALGORITHMS.values())]
-# Each class comes after those that it extends.
-GROUPS: tuple[type[Settings], ...] = tuple(
-    dict.fromkeys(group for kind in _KINDS for group in reversed(kind.__mro__[:-2]))
-)
-FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
-
-
-@dataclass(frozen=True)
-class Config:
-    run: RunSettings
-    learner: LearnerSettings
-
-    @classmethod
-    def of(cls, values: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> "Config":
-        """`values` over the env's `preset`, over the algorithm's defaults.
-
-        If neither names an algorithm, it is the first that has all of these settings.
-        """
-        refuse_unknown(values, FIELDS)
-        given = dict(preset or {}) | (_STATELESS if values.get("stateless") else {}) | dict(values)
-        if "algo" not in given:
-            fitting = (name for name in ALGORITHMS if not _foreign(name, values))
-            given["algo"] = next(fitting, RunSettings.algo)
-        name = RunSettings.pick({"algo": given["algo"]}).algo
-        for foreign in _foreign(name, values):
-            owners = [
-                other for other in ALGORITHMS if not _foreign(other, {foreign: values[foreign]})
-            ]
-            raise SettingsError(
-                f"{flag(foreign)} means nothing to --algo {name}. Leave it out, or use --algo "
-                f"{' or '.join(owners)}."
-            )
-        algorithm = ALGORITHMS[name]
-        given = {key: value for key, value in given.items() if key not in algorithm.unused}
-        defaults = dict(algorithm.defaults)
-        if str(given.get("pixels")).lower() != "none":
-            defaults |= _FOR_PIXELS
-        if str(given.get("hindsight")).lower() != "none":
-            defaults |= _FOR_HINDSIGHT
-        return cls(RunSettings.pick(defaults | given), algorithm.settings.pick(defaults | given))
-
-    @property
-    def algorithm(self) -> Algorithm:
-        return ALGORITHMS[self.run.algo]
-
-    @property
-    def hindsight(self) -> dict[str, Any] | None:
-        """What a rollout is told of it, if it is on."""
-        s = self.learner
-        if isinstance(s, ReplaySettings) and s.hindsight != "none":
-            return {"strategy": s.hindsight, "count": s.hindsight_goals}
-        return None
-
-    def values(self) -> dict[str, Any]:
-        return dataclasses.asdict(self.run) | dataclasses.asdict(self.learner)
-
-    def at(self, stage: int) -> "Config":
-        """What holds in that stage of the curriculum. Its steps and target are where it ends."""
-        s = self.run
-        values = self.values() | curriculum.changes(s.stage[:stage])
-        for following in s.stage[stage : stage + 1]:
-            values["steps"] = min(following.get("at_step", s.steps), s.steps)
-            values["target_reward"] = following.get("at_score")
-            values["validate_interval"] = s.validation_steps
-        return Config.of(values)
-
-    def resumed(self, changes: Mapping[str, Any]) -> "Config":
-        old = self.values()
-        if (algo := RunSettings.pick({"algo": changes.get("algo", old["algo"])}).algo) != old[
-            "algo"
-        ]:
-            raise SettingsError(
-                f"--algo cannot change on resume: the run has {old['algo']}, not {algo}. "
-                "Leave it out, or start a run with --init-from."
-            )
-        config = Config.of(old | dict(changes))
-        refused = [
-            f"{flag(name)} cannot change on resume: the run has {old[name]}, not {value}. "
-            for name, value in config.values().items()
-            if value != old[name] and not FIELDS[name].metadata["resumable"]
-        ]
-        if refused:
-            raise SettingsError(f"{''.join(refused)}Leave it out, or start a run with --init-from.")
-        return config
-
-
-def _foreign(algo: str, values: Mapping[str, Any]) -> list[str]:
-    """Those of `values` that the algorithm would ignore."""
-    algorithm = ALGORITHMS[algo]
-    known = {*RunSettings.names(), *algorithm.settings.names()}
-    return [
-        name
-        for name, value in values.items()
-        if name not in known or (name in algorithm.unused and value != FIELDS[name].default)
-    ]

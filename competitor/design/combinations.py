@@ -1,35 +1,53 @@
 """What an env suggests of the settings, and which settings cannot work together or on it."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
 from gymnasium.spaces import Box, Discrete
 
-from competitor.config.settings import Config
+from competitor.config.config import Config
+from competitor.design.pictures import picture_of
 from competitor.errors import SettingsError
-from competitor.learners.settings import ReplaySettings
+from competitor.learners import registry
+from competitor.memory.settings import DrawSettings
 from competitor.policy.pipeline import Pipeline
-from competitor.rollout.fit import picture_shape
 from competitor.rollout.hindsight import Goals
 from competitor.settings import flag
 from envfarm.client.lease import LeasedEnv
+from envfarm.envs.actions import MOST_COMBINATIONS, ActionParts
+from envfarm.envs.spaces import action_form, action_trouble
 from envfarm.envs.views import task_count
 
 USUAL_SIDE = 84
+FEW_COMBINATIONS = 64  # of several choices, which a learner that scores each does best on
 _LEAST_PICTURE = 16  # along each side; a smaller array of bytes is more likely a map of codes
 
 
+def combinations(space: Any) -> int:
+    """How many different actions there are, or 0 if a part is not a choice."""
+    parts = None if action_trouble(space) else ActionParts(action_form(space), joint=False)
+    return math.prod(piece.size for piece in parts.pieces) if parts and parts.discrete else 0
+
+
+def first_algorithm(chooses: bool) -> str:
+    return next(name for name, one in registry.built_in().items() if one.chooses == chooses)
+
+
 def suggestions(env: LeasedEnv) -> dict[str, Any]:
-    found: dict[str, Any] = {"algo": "dqn" if isinstance(env.action_space, Discrete) else "ddpg"}
-    if (shape := picture_shape(env.example_observation)) and min(shape[:2]) >= _LEAST_PICTURE:
-        found["pixels"] = min(max(shape[:2]), USUAL_SIDE)
+    space = env.action_space
+    few = isinstance(space, Discrete) or 0 < combinations(space) <= FEW_COMBINATIONS
+    found: dict[str, Any] = {"algo": first_algorithm(chooses=few)}
+    picture = picture_of(env.example_observation)
+    if picture and min(picture.source[:2]) >= _LEAST_PICTURE:
+        found["pixels"] = min(max(picture.source[:2]), USUAL_SIDE)
     return found
 
 
 def refuse_idle(config: Config, given: Collection[str], with_memory: bool) -> None:
     """Settings that were `given`, but that others leave without effect."""
     values = config.values()
-    if with_memory and not isinstance(config.learner, ReplaySettings):
+    if with_memory and not isinstance(config.learner, DrawSettings):
         raise SettingsError(f"--algo {config.run.algo} replays nothing. Leave --init-memory out.")
     for name, idle, when in (
         ("normaliser_steps", values["pixels"], "on pictures"),
@@ -38,7 +56,7 @@ def refuse_idle(config: Config, given: Collection[str], with_memory: bool) -> No
         ("priority_correction", not values.get("priority"), "without --priority"),
         ("tau", values.get("target_interval"), "unless --target-interval is none"),
     ):
-        if name in given and idle and values[name]:
+        if name in given and idle and values.get(name):
             raise SettingsError(f"{flag(name)} has no effect {when}. Leave it out.")
 
 
@@ -46,20 +64,29 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
     s, learner = config.run, config.learner
     continuous = isinstance(env.action_space, Box)
     pixels, features, hindsight = pipeline.pixels, pipeline.features, config.hindsight
-    shaped = any(c.shape or c.shaper for c in (config.at(i).run for i in range(len(s.stage) + 1)))
-    skips = any(config.at(i).run.action_repeat > 1 for i in range(len(s.stage) + 1))
+    shaped = any(stage.shape or stage.shaper for stage in config.stages())
+    skips = any(stage.action_repeat > 1 for stage in config.stages())
+    chooses, count = config.algorithm.chooses, combinations(env.action_space)
+    propose = f"Use --algo {first_algorithm(chooses=False)}."
     longest = s.max_episode_length or env.time_limit
-    n_step = learner.n_step if isinstance(learner, ReplaySettings) else 1
+    n_step = learner.n_step if isinstance(learner, DrawSettings) else 1
     # Each is: whether it holds, what cannot work and why, and the fix.
     rules = (
         (
-            config.algorithm.chooses and continuous,
-            f"--algo {s.algo} needs discrete actions, but {env.env_id} has continuous ones.",
-            "Use --algo ddpg.",
+            chooses and not count,
+            f"--algo {s.algo} needs discrete actions, but {env.env_id} has continuous ones, in "
+            f"{env.action_space!s:.200}.",
+            propose,
         ),
         (
-            s.algo == "distral" and (not task_count(pipeline.layout) or features),
-            "--algo distral needs several tasks, and the whole of their observation.",
+            chooses and count > MOST_COMBINATIONS and isinstance(pipeline.scale, ActionParts),
+            f"--algo {s.algo} scores every combination of choices, and {env.action_space!s:.200} "
+            f"has over {MOST_COMBINATIONS}.",
+            propose,
+        ),
+        (
+            config.algorithm.shares and (not task_count(pipeline.layout) or features),
+            f"--algo {s.algo} needs several tasks, and the whole of their observation.",
             "Give them as --env-arg 'task_args=[{...}, {...}]', and choose no features.",
         ),
         (
@@ -69,7 +96,7 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
         ),
         (
             s.action_range and not continuous,
-            "--action-range narrows continuous actions, but these are discrete.",
+            "--action-range narrows the actions of a Box, and these are of another kind.",
             "Leave it out.",
         ),
         (

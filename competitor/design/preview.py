@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from competitor.config.config import Config
 from competitor.config.request import Place, Request
-from competitor.config.settings import Config
 from competitor.design.combinations import suggestions
 from competitor.design.stages import design
 from competitor.errors import SettingsError
 from competitor.memory.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
-from competitor.runs.agent import Task
+from competitor.policy.task import Task
 from competitor.runs.choice import load
 from competitor.runs.run import Run
 from competitor.tasks.presets import preset
@@ -27,7 +27,7 @@ def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str
         raise SettingsError("Name an env's id, a run or an agent file.")
     defaults = preset(request.env)
     s = Config.of(request.settings, defaults).run
-    task = Task(request.env, request.env_args)
+    task = Task(request.env, request.all_env_args)
     options = None, s.step_timeout, request.allow_mismatch
     with Leases(task, request.farm, request.key_file, 1, *options) as leases:
         [env] = leases.take()

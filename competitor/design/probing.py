@@ -14,6 +14,7 @@ from competitor.memory.symmetry import Symmetry, partners
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.patterns import matching
 from envfarm.client.lease import LeasedEnv
+from envfarm.envs.actions import ActionScale
 from envfarm.envs.fast import FastEnv
 
 PUSHES, SEEDS, FRAMES = 6, 6, 10  # held actions, starts for each, and the length of each try
@@ -64,6 +65,7 @@ def _all_partners(names: Sequence[str], s: RunSettings) -> np.ndarray:
 def _courses(env: LeasedEnv, pipeline: Pipeline, pushes: np.ndarray) -> np.ndarray:
     """[pushes, seeds, frames, features and reward]. An episode that ends keeps its last row."""
     fast = FastEnv(env, 1, pipeline.layout)
+    assert isinstance(pipeline.scale, ActionScale)
     fast.scale = pipeline.scale
     courses = np.zeros((len(pushes), SEEDS, FRAMES, pipeline.size + 1))
     for push, seed in np.ndindex(courses.shape[:2]):

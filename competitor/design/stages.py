@@ -1,20 +1,26 @@
 """What a new run's settings come to on its env: the pipeline, and the mirror if it has one."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from competitor.config.settings import Config
-from competitor.design.combinations import refuse_impossible
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from competitor.config.config import Config
+from competitor.design.combinations import combinations, refuse_impossible
+from competitor.design.pictures import pixels_for
 from competitor.design.probing import find_symmetry
 from competitor.design.selection import select
+from competitor.errors import SettingsError
 from competitor.memory.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
-from competitor.rollout.fit import check_fit, names_of, pipeline_for, pixels_for
-from competitor.rollout.program import RAISED, VERSION, Start
+from competitor.rollout.fit import check_fit, names_of
+from competitor.rollout.messages import RAISED, Request, Setup, Start
 from envfarm.client.lease import LeasedEnv
-from envfarm.envs.layout import Layout
-from envfarm.envs.spaces import layout_of
+from envfarm.envs import wrappers
+from envfarm.envs.actions import MOST_COMBINATIONS, ActionChoice, ActionParts, Actions, ActionScale
+from envfarm.envs.layout import Layout, LayoutError
+from envfarm.envs.spaces import action_form, action_trouble, layout_of
 from envfarm.envs.views import task_count
 
 
@@ -26,34 +32,54 @@ class Design(NamedTuple):
 
 def design(env: LeasedEnv, config: Config, inherited: Pipeline | None = None) -> Design:
     s = config.run
+    try:
+        layout = layout_of(env.observation_space, env.example_observation)
+    except LayoutError as error:
+        raise SettingsError(f"{env.env_id} cannot be trained on. {error}") from None
     if pipeline := inherited:
-        if s.algo == "distral":  # whose tasks may be new
-            pipeline = _with_tasks_of(env, pipeline)
+        if config.algorithm.shares and task_count(layout):  # whose tasks may be new
+            leaves = [*pipeline.layout.leaves[:-1], layout.leaves[-1]]
+            pipeline = replace(pipeline, layout=Layout(leaves))
         check_fit(pipeline, env.example_observation, env.action_space)
     else:
-        pipeline = pipeline_for(env, s.action_repeat, s.window_length, s.action_range)
+        actions, narrowed = _actions(env, config)
+        pipeline = Pipeline(s.action_repeat, layout, s.window_length, actions, narrowed=narrowed)
         if s.pixels:
-            pixels = pixels_for(env, s.pixels, s.grey, s.pixel_differences)
-            pipeline = replace(pipeline, pixels=pixels)
+            pipeline = replace(
+                pipeline, pixels=pixels_for(env, s.pixels, s.grey, s.pixel_differences)
+            )
         else:
-            pipeline = replace(pipeline, features=select(names_of(env, pipeline.layout), s))
+            pipeline = replace(pipeline, features=select(names_of(env, layout), s))
     refuse_impossible(config, env, pipeline)
     own = pipeline.features or pipeline.pixels
     names = pipeline.names if own else names_of(env, pipeline.layout)
     return Design(pipeline, names, find_symmetry(env, pipeline, names, s) if s.mirror else None)
 
 
-def _with_tasks_of(env: LeasedEnv, pipeline: Pipeline) -> Pipeline:
-    theirs = layout_of(env.observation_space, env.example_observation)
-    if not task_count(theirs):
-        return pipeline
-    return replace(pipeline, layout=Layout([*pipeline.layout.leaves[:-1], theirs.leaves[-1]]))
+def _actions(env: LeasedEnv, config: Config) -> tuple[Actions, bool]:
+    """And whether they cover only a part of the env's range."""
+    space, within = env.action_space, config.run.action_range
+    if trouble := env.action_trouble or action_trouble(space):
+        raise SettingsError(
+            f"No learner gives the actions of {env.env_id}. {trouble} With a --wrapper, make it a "
+            "Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
+        )
+    if isinstance(space, Discrete):
+        return ActionChoice(int(space.n), int(space.start), space.dtype), False
+    if not isinstance(space, Box):
+        joint = config.algorithm.chooses and 0 < combinations(space) <= MOST_COMBINATIONS
+        return ActionParts(action_form(space), joint), False
+    low, high = env.action_bounds or wrappers.usable(space)
+    if within:
+        low, high = np.maximum(low, within[0]), np.minimum(high, within[1])
+    if (low > high).any():
+        raise SettingsError(f"--action-range lies outside the env's actions, {space}. Widen it.")
+    narrowed = bool(within) or not np.array_equal([low, high], [space.low, space.high])
+    return ActionScale(low, high, space.dtype), narrowed
 
 
-def try_rewards(env: LeasedEnv, pipeline: Pipeline, methods: Mapping[str, Any]) -> None:
-    """Play one step with this `shaping` or `hindsight`, so that a mistake in it shows at once."""
-    setup = {"version": VERSION, "stages": pipeline.to_data(), "frame_limit": None, **methods}
-    step = {"steps": 1, "record": False}
-    chunk = env.run("rollout", setup | step | {"start": vars(Start(0))}, pipeline.skip + 1)
-    if chunk["end"] == RAISED:
-        env.run("rollout", step)  # which raises it here
+def try_rewards(env: LeasedEnv, setup: Setup) -> None:
+    """Play one step with its shaping or hindsight, so that a mistake there shows at once."""
+    request = Request(1, setup=setup, start=Start(0))
+    if env.run("rollout", request.to_data(), setup.pipeline.skip + 1)[0]["end"] == RAISED:
+        env.run("rollout", Request(1).to_data())  # which raises it here

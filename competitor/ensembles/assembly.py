@@ -2,7 +2,6 @@
 
 import math
 import os
-import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 from competitor.config.settings import MOST_MEMBERS, RunSettings
 from competitor.errors import AgentError, SettingsError
 from competitor.evaluation.arena import MAX_EPISODES, Arena, open_arena
-from competitor.evaluation.trial import validation_seeds
+from competitor.evaluation.trial import COLLAPSED, POISONED, Rating, validation_seeds
 from competitor.policy.ace import Ensemble, Member
 from competitor.policy.pipeline import Pipeline
 from competitor.runs.agent import Agent
@@ -20,25 +19,12 @@ from competitor.settings import number
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 
-# How far a score may lie below the best actor's, as a share of that score's size
-COLLAPSED = 0.5  # for a member
-POISONED = 0.05  # for the ensemble
-
 Source = str | os.PathLike[str]
 
 
 class Candidate(NamedTuple):
     label: str
     member: Member
-
-
-class Rating(NamedTuple):
-    mean: float
-    error: float  # the standard error of the mean
-
-    def trails(self, best: "Rating", share: float) -> bool:
-        """Whether it is worse than `best` by that share, and by more than chance."""
-        return best.mean - self.mean > max(share * abs(best.mean), 2 * best.error)
 
 
 def ensemble(
@@ -49,7 +35,7 @@ def ensemble(
     vote: str | None = None,
     episodes: int = 5,
     pick: str | int | None = None,
-    env: str | None = None,
+    env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
@@ -75,7 +61,7 @@ def ensemble(
     if len({bool(member.choice) for _, member in candidates}) > 1:
         raise AgentError(
             "Actors that propose actions cannot vote with networks that score each choice. "
-            "Join runs of ddpg only with each other."
+            "Join only runs of one kind."
         )
     vote = vote or ("mean" if first.agent.policy.chooses else RunSettings.vote)
     with open_arena(first, pipeline, episodes, farm, key_file, workers, allow_mismatch) as arena:
@@ -99,8 +85,7 @@ def select(
         trial = arena.play(Ensemble(members, vote), validation_seeds(episodes))
         if trial.score is None:
             say(f"Most episodes of the next ended in a fault. {trial.faults[-1]}")
-            return Rating(-math.inf, 0)
-        return Rating(trial.score, statistics.pstdev(trial.returns) / len(trial.returns) ** 0.5)
+        return trial.rating
 
     ratings = {}
     for label, member in candidates:
@@ -134,12 +119,8 @@ def _offers(
         agents = [load(source, pick)]
     else:
         run = Run(source)
-        stage = run.agent()  # of a curriculum
-        newest_first = (
-            a
-            for a in _snapshots(run)
-            if (a.task.args, a.pipeline.skip) == (stage.task.args, stage.pipeline.skip)
-        )
+        stage = run.agent().stage
+        newest_first = (agent for agent in _snapshots(run) if agent.stage == stage)
         agents = sorted(newest_first, key=lambda a: (a.score is None, -(a.score or 0)))[:most]
         agents = agents or [run.agent()]
     for agent in agents:

@@ -13,15 +13,16 @@ import torch
 
 from competitor.errors import AgentError
 from competitor.evaluation.arena import MAX_EPISODES, Arena, open_arena
-from competitor.evaluation.trial import validation_seeds
+from competitor.evaluation.trial import TRAINING_SEEDS, validation_seeds
+from competitor.learners import devices
 from competitor.learners.adam import Adam
 from competitor.learners.stack import Stack
 from competitor.policy.ace import Ensemble, Member
+from competitor.policy.spec import Perceptron
 from competitor.runs.agent import Agent
 from competitor.runs.choice import choose
 from competitor.runs.run import Run
 from competitor.settings import number
-from competitor.training.collection import SEEDS
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 
@@ -40,7 +41,7 @@ def distill(
     episodes: int = 20,
     seed: int = 0,
     pick: str | int | None = None,
-    env: str | None = None,
+    env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
@@ -67,7 +68,10 @@ def distill(
         raise AgentError("A student has no encoder, so it cannot learn from pictures. Use --pick.")
     say(f"Took {choice.label}.")
     places = farm, key_file, workers, allow_mismatch
-    with open_arena(choice, teacher.pipeline, max(episodes, 8), *places) as arena:
+    with (
+        open_arena(choice, teacher.pipeline, max(episodes, 8), *places) as arena,
+        devices.threads(1),
+    ):
         student, score = _teach(arena, teacher, hidden, steps, seed, say)
         Agent(teacher.pipeline, student, choice.task, score).save(out)
         trials = [arena.play(p, range(seed, seed + episodes)) for p in (teacher.policy, student)]
@@ -85,16 +89,15 @@ def distill(
 def _teach(
     arena: Arena, teacher: Agent, hidden: int, steps: int, seed: int, say: Callable[[str], None]
 ) -> tuple[Ensemble, float | None]:
-    torch.set_num_threads(1)
     pipeline, newest = teacher.pipeline, teacher.policy.members[-1]
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    sizes = [pipeline.size * pipeline.window, hidden, hidden, pipeline.scale.size]
-    actor = Stack(1, sizes, True, generator)
+    sizes = pipeline.size * pipeline.window, hidden, hidden, pipeline.scale.size
+    actor = Stack(Perceptron(sizes, layer_norm=True), generator)
     optimiser = Adam(actor, 0)
     seen, taught = torch.empty(0, sizes[0]), torch.empty(0, sizes[-1])
     driver, students = teacher.policy, []
     for turn in range(1, ROUNDS + 1):
-        first_seed = int(rng.integers(SEEDS[0], SEEDS[1] - steps))
+        first_seed = int(rng.integers(TRAINING_SEEDS[0], TRAINING_SEEDS[1] - steps))
         windows = arena.watch(driver, steps // ROUNDS, first_seed, NOISE)
         seen = torch.cat([seen, torch.tensor(newest.normaliser(windows)).flatten(1)])
         taught = torch.cat([taught, torch.tensor(np.array([teacher.policy(w) for w in windows]))])

@@ -4,20 +4,23 @@ import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from competitor.errors import CompetitorError
-from competitor.evaluation.trial import Trial, fault_of
+from competitor.evaluation.trial import Trial
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.window import Window
-from competitor.rollout.program import Start
+from competitor.rollout.actors import ActionNoise
+from competitor.rollout.messages import Job, Setup, Start
 from competitor.runs.choice import Choice
 from competitor.workers.crew import Crew
-from competitor.workers.lane import Done, Job, Lane
+from competitor.workers.lane import Done, Lane
 from competitor.workers.leases import Leases
 from envfarm import limits
+from envfarm.client.lease import LeasedEnv
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 
@@ -49,13 +52,13 @@ class Arena:
         windows: dict[Lane, Window] = {}  # of the episodes under way
         while len(seen) < steps or len(crew.free) < len(crew.lanes):
             for lane in crew.free if len(seen) < steps else []:
-                start = None if lane in windows else Start(next(seeds), noise)
+                start = None if lane in windows else Start(next(seeds), ActionNoise(noise))
                 crew.submit(lane, Job(policy, start, 200))
             for done in self._finished():
                 window = windows.pop(done.lane, None) or Window(self._pipeline.window)
-                faults = faults + 1 if fault_of(done) else 0
+                faults = faults + 1 if done.fault else 0
                 if faults > MOST_FAULTS:
-                    raise CompetitorError(f"Every episode ends in a fault. {fault_of(done)}")
+                    raise CompetitorError(f"Every episode ends in a fault. {done.fault}")
                 for chunk in done.chunks:
                     frames = [*([] if chunk.first is None else [chunk.first]), *chunk.frames]
                     seen += [window.push(frame) for frame in frames if np.isfinite(frame).all()]
@@ -89,5 +92,13 @@ def open_arena(
         task, farm, key_file, workers, choice.home, choice.step_timeout, allow_mismatch
     ) as leases:
         envs = leases.take(episodes)
-        with Crew(envs, len(envs), leases, pipeline, task.frame_limit) as crew:
+        with Crew(envs, len(envs), leases, Setup(pipeline, task.frame_limit)) as crew:
             yield Arena(crew, pipeline)
+
+
+@contextmanager
+def open_to_watch(choice: Choice, render_mode: str) -> Iterator[LeasedEnv]:
+    """On a farm, a simulator that cannot draw and exits does not take us with it."""
+    task = replace(choice.task, args=choice.task.args | {"render_mode": render_mode})
+    with Leases(task, None, None, 1, choice.home, choice.step_timeout) as leases:
+        yield leases.take()[0]

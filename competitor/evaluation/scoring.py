@@ -8,8 +8,10 @@ from typing import Any
 
 from competitor.errors import CompetitorError
 from competitor.evaluation.arena import MAX_EPISODES, open_arena
+from competitor.rollout.bout import SUCCEEDED, TIMED_OUT
 from competitor.runs.choice import choose
 from competitor.settings import number
+from envfarm.envs.ids import WRAPPERS
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 
@@ -20,8 +22,9 @@ def evaluate(
     episodes: int = 10,
     seed: int = 0,
     pick: str | int | None = None,
-    env: str | None = None,
+    env: Any = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Any = None,
     action_repeat: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
@@ -31,9 +34,12 @@ def evaluate(
     """Play a run's agent, or an agent file, on the seeds from `seed` upwards, without noise.
 
     Lengths count simulator frames. Episodes that a fault cut short count only as `faults`.
+    `env` and `wrappers` are as for `train`, and by default are those of training.
     """
     episodes = number("--episodes", episodes, int, 1, MAX_EPISODES)
     seed = number("--seed", seed, int, 0, 2**62)
+    if wrappers is not None:
+        env_args = {**(env_args or {}), WRAPPERS: wrappers}
     choice = choose(source, pick, env, env_args)
     agent = choice.agent
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
@@ -51,6 +57,8 @@ def evaluate(
         "lengths": [end.length for end in ends.values()],
         "seeds": list(ends),
         "falls": trial.falls,
+        "successes": trial.count(SUCCEEDED),
+        "timeouts": trial.count(TIMED_OUT),
         **({} if (solved := trial.mean_of("solved")) is None else {"solved": solved}),
         **(
             {"tasks": {str(t): mean for t, mean in means.items()}}

@@ -1,14 +1,22 @@
 """Whole episodes without noise, on given seeds: what validation and evaluation both are."""
 
+import math
 import statistics
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from competitor.policy.ace import Ensemble
-from competitor.rollout.program import FELL, NOT_FINITE, Chunk, Start
-from competitor.workers.lane import Done, Job
+from competitor.rollout.bout import FELL
+from competitor.rollout.messages import Chunk, Job, Start
+from competitor.workers.lane import Done
 
 ATTEMPTS = 2  # at an episode whose simulator was lost
+TRAINING_SEEDS = 2_000_000, 2**31  # above those of validation, and those that users evaluate on
+
+# How far a score may lie below the best actor's, as a share of that score's size
+COLLAPSED = 0.5  # for a member of an ensemble
+POISONED = 0.05  # for the ensemble
 
 
 def validation_seeds(episodes: int) -> range:
@@ -16,11 +24,13 @@ def validation_seeds(episodes: int) -> range:
     return range(1_000_000, 1_000_000 + episodes)
 
 
-def fault_of(done: Done) -> str:
-    """What cut the job's episode short, if a fault did."""
-    if not done.loss and done.chunks[-1].end == NOT_FINITE:
-        return "The simulator gave an observation or a reward that is NaN or infinite."
-    return done.fault
+class Rating(NamedTuple):
+    mean: float
+    error: float  # the standard error of the mean
+
+    def trails(self, best: "Rating", share: float) -> bool:
+        """Whether it is worse than `best` by that share, and by more than chance."""
+        return best.mean - self.mean > max(share * abs(best.mean), 2 * best.error)
 
 
 class Trial:
@@ -61,12 +71,21 @@ class Trial:
         return statistics.fmean(self.returns) if whole and whole >= len(self.faults) else None
 
     @property
+    def rating(self) -> Rating:
+        if self.score is None:
+            return Rating(-math.inf, 0)
+        return Rating(self.score, statistics.pstdev(self.returns) / len(self._ends) ** 0.5)
+
+    @property
     def waiting(self) -> bool:
         return bool(self._waiting)
 
     @property
     def falls(self) -> int:
-        return sum(end.end == FELL for end in self._ends.values())
+        return self.count(FELL)
+
+    def count(self, end: str) -> int:
+        return sum(chunk.end == end for chunk in self._ends.values())
 
     def mean_of(self, note: str) -> float | None:
         values = [float(end.notes[note]) for end in self._ends.values() if note in end.notes]
@@ -95,7 +114,7 @@ class Trial:
             self._waiting.append((seed, attempts))
         elif done.loss and attempts > 1:
             self._waiting.append((seed, attempts - 1))
-        elif fault := fault_of(done):
+        elif fault := done.fault:
             self.faults.append(fault)
         else:
             self._ends[seed] = done.chunks[-1]

@@ -8,15 +8,17 @@ from competitor import storage
 from competitor.errors import AgentError
 from competitor.evaluation.trial import Trial, validation_seeds
 from competitor.policy.ace import Ensemble
+from competitor.rollout.messages import Job
 from competitor.runs.agent import Agent
 from competitor.runs.run import Run
-from competitor.workers.lane import Done, Job
+from competitor.workers.lane import Done
 
 
 class Result(NamedTuple):
     step: int
     trial: Trial  # of the snapshot alone
     ensemble: float | None
+    best: float | None  # of all agents so far
 
 
 def _step(snapshot: Ensemble) -> int:
@@ -127,7 +129,7 @@ class Validation:
                 self._save("ensemble", trial.policy, score)
         self._trial = self._own_trial = None
         self.validated_at = _step(candidate)
-        self._report(Result(self.validated_at, own, ensemble_score))
+        self._report(Result(self.validated_at, own, ensemble_score, self.best_score))
 
     def _keep(self, snapshot: Ensemble) -> Ensemble:
         self.snapshot_at = max(self.snapshot_at, _step(snapshot))
@@ -155,7 +157,8 @@ class Validation:
         return Ensemble(members, self._settings.vote)
 
     def _save(self, pick: str | int, policy: Ensemble, score: float | None = None) -> None:
-        Agent(self._run.pipeline, policy, self._run.task, score).save(self._run.agent_path(pick))
+        run = self._run
+        Agent(run.pipeline, policy, run.task, score).save(run.agent_path(pick, to_write=True))
 
     def prune(self, states: Iterable[dict[str, Any]]) -> None:
         """Keep the newest snapshots, the best, and the members that the checkpoints name."""
@@ -164,7 +167,7 @@ class Validation:
             best = sorted(self._scores, key=lambda step: (self._scores[step], step))[-most:]
             members = [step for state in states for step, _ in state["members"]]
             for step in set(steps) - {*steps[-most:], *best, *members}:
-                self._run.agent_path(step).unlink()
+                self._run.agent_path(step, to_write=True).unlink()
                 self._scores.pop(step, None)
 
     def state(self) -> dict[str, Any]:
@@ -198,7 +201,7 @@ class Validation:
         self.actor_score, self.ensemble_score = state["actor_score"], state["ensemble_score"]
         for step in run.snapshots:
             if step > self.snapshot_at:
-                run.agent_path(step).unlink()
+                run.agent_path(step, to_write=True).unlink()
         if "scores" in state:
             self._scores = {step: s for step, s in state["scores"] if run.agent_path(step).exists()}
         else:  # version 1 kept them only in the files
@@ -210,14 +213,11 @@ class Validation:
 
     def _restore_best(self) -> None:
         if self._run.default_pick == "best" and (best := self._read("best")):
-            if (best.task.args, best.pipeline.skip) == (
-                self._run.task.args,
-                self._run.pipeline.skip,
-            ):
+            if best.stage == (self._run.task.own_args, self._run.pipeline.skip):
                 self.best_score = best.score
                 return
-            earlier = self._run.path / f"stage-{self._run.stage - 1}.agent"
-            self._run.agent_path("best").replace(earlier)
+            earlier = self._run.folder / f"stage-{self._run.stage - 1}.agent"
+            self._run.agent_path("best", to_write=True).replace(earlier)
         for step in sorted(self._scores, key=self._scores.__getitem__, reverse=True):
             if agent := self._read(step):  # the best that is left
                 self.best_score = self._scores[step]
@@ -230,6 +230,6 @@ class Validation:
         except AgentError as error:
             if not error.damage:
                 raise
-            storage.set_aside(self._run.agent_path(pick), self._run.damaged)
+            storage.set_aside(self._run.agent_path(pick, to_write=True), self._run.damaged)
             self.notes.append(f"{error.damage} Carrying on without it.")
             return None

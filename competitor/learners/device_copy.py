@@ -7,12 +7,13 @@ from torch import Tensor
 from competitor.errors import SettingsError
 from competitor.memory.batches import Batches, Draw
 from competitor.memory.ring import Ring
+from competitor.memory.symmetry import Symmetry
 from competitor.policy.normaliser import CLIP, Normaliser
 
 _ROWS_AT_ONCE = 1 << 16  # bounds the copy that catching up with a resumed memory makes
 
 
-class Mirror:
+class DeviceCopy:
     """The ring stays the original: it draws the transitions, and is what a checkpoint stores."""
 
     def __init__(self, ring: Ring, device: str) -> None:
@@ -31,25 +32,20 @@ class Mirror:
                 "Lower --memory-size, or use --device cpu."
             ) from None
 
-    def gather(self, draw: Draw, normaliser: Normaliser | None) -> Batches:
+    def gather(
+        self, draw: Draw, normaliser: Normaliser | None, symmetry: Symmetry | None
+    ) -> Batches:
         """`Ring.gather`, on the device."""
         self._catch_up()
-        statistics = [self._send(part) for part in normaliser or ()]
-
-        def windows(places: np.ndarray) -> Tensor:
-            frames = self._columns["frame"][self._send(places)]
-            if statistics:
-                mean, scale = statistics
-                frames = ((frames - mean) * scale).clamp_(-CLIP, CLIP)
-            return frames.flatten(2)
-
-        return Batches(
-            windows(draw.window),
-            self._columns["action"][self._send(draw.action)],
-            self._send(draw.reward),
-            windows(draw.next_window),
-            self._send(draw.discount),
-        )
+        action = self._columns["action"][self._send(draw.action)]
+        windows = [self._columns["frame"][self._send(p)] for p in (draw.window, draw.next_window)]
+        if symmetry:
+            symmetry.apply(action, *windows)
+        if normaliser:
+            mean, scale = map(self._send, normaliser)
+            windows = [((frames - mean) * scale).clamp_(-CLIP, CLIP) for frames in windows]
+        now, then = (frames.flatten(2) for frames in windows)
+        return Batches(now, action, self._send(draw.reward), then, self._send(draw.discount))
 
     def _catch_up(self) -> None:
         ring = self._ring

@@ -1,4 +1,4 @@
-"""Learning: feeds the learner's heads from one memory, and takes snapshots of them."""
+"""A run's learners, one for each head: feeds them from its memory, and takes their snapshots."""
 
 import itertools
 import math
@@ -6,162 +6,143 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
-from competitor.config.settings import Config
-from competitor.errors import Diverged, SettingsError
+from competitor.errors import Diverged
+from competitor.learners.algorithm import Algorithm
 from competitor.learners.learner import Learner, View
-from competitor.memory.replay import Feed
-from competitor.memory.scales import Scales
-from competitor.memory.symmetry import Symmetry
+from competitor.learners.settings import HeadSettings, LearnerSettings
+from competitor.memory.replay import Memory
 from competitor.policy.ace import Ensemble, Member, under
-from competitor.policy.network import Weights, depth
+from competitor.policy.network import rescaled
 from competitor.policy.normaliser import Normaliser
-from competitor.policy.pipeline import Pipeline
+from competitor.policy.spec import Weights
 from envfarm.envs.views import task_count
 
 MOST_AVERAGED = 0.05  # of the updates so far, since early on the actor changes fast
 
 
-def check_device(device: str) -> None:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise SettingsError(
-            "--device cuda needs a GPU and a CUDA build of torch, and torch finds none. "
-            "Use --device cpu."
-        )
-
-
-class Learning:
+class Heads:
     """Nothing that is not finite leaves here: such a learner raises `Diverged`."""
 
     def __init__(
         self,
-        config: Config,
-        pipeline: Pipeline,
+        algorithm: Algorithm,
+        own: LearnerSettings,
+        s: HeadSettings,
+        memory: Memory,
+        seed: int,
         rng: np.random.Generator,
-        symmetry: Symmetry | None = None,
     ) -> None:
-        s, features, actions = config.run, pipeline.size, pipeline.scale.size
-        torch.set_num_threads(s.threads)
-        self.config = config
-        self.scales = Scales(features, config)
-        self.feed = Feed(config, pipeline, self.scales, rng, symmetry)
-        self.memory = self.feed.memory
-        self.values: dict[str, float] = {}  # the last update's, for the curves
-        picture = pipeline.pixels.shape if pipeline.pixels else None
-        self._view = view = View(pipeline.window, picture, task_count(pipeline.layout))
-        build = config.algorithm.load()
-        self._heads: list[Learner] = [
-            build(config.learner, features * pipeline.window, actions, seed, s.device, view)
-            for seed in np.random.SeedSequence(s.seed).generate_state(s.heads).tolist()
-        ]
-        self._averages = [head.actor_weights() for head in self._heads]
-        self._actors: dict[int, Ensemble] = {}  # since the last update
+        self.memory, pipeline = memory, memory.pipeline
+        self.updates = 0
+        self.figures: dict[str, float] = {}  # of the last update, for the curves
         self.inherited = False  # and not yet updated: the critics are in the env's reward units
-        self._rng = rng
-        self._symmetry = symmetry
+        picture = pipeline.pixels.shape if pipeline.pixels else None
+        self._view = View(pipeline.window, picture, task_count(pipeline.layout))
+        sizes = pipeline.size * pipeline.window, pipeline.scale.size
+        self.learners: list[Learner] = [
+            algorithm.load()(own, *sizes, each, s.device, self._view)
+            for each in np.random.SeedSequence(seed).generate_state(s.heads).tolist()
+        ]
+        self.path: str = getattr(self.learners[0], "path", type(self.learners[0]).__name__)
+        self._algorithm, self._averaging, self._rng = algorithm, s.averaging, rng
+        self._changed()
+        self._averages = [self._networks(head)["actor"] for head in range(s.heads)]
 
-    @property
-    def updates(self) -> int:
-        return self._heads[0].updates
-
-    @property
-    def path(self) -> str:
-        return self._heads[0].path
-
-    def observe(self, frames: np.ndarray, rewards: np.ndarray) -> None:
-        """Add to the statistics. A mirror's two sides each count as half of the frames."""
-        if self._symmetry:
-            swapped = self._rng.random((len(frames), 1)) < 0.5
-            frames = np.where(swapped, self._symmetry.frames(frames), frames)
-        self.scales.add(frames, rewards)
-
-    def learn(self, updates: int) -> None:
+    def learn(self, updates: int, step: int) -> None:
         """Update each head that many times, each on batches of its own."""
-        for count in [updates] if self.feed.replays else [1] * updates:
-            self._learn(count)
-
-    def _learn(self, updates: int) -> None:
-        scales = self.scales
-        self._actors.clear()
-        if self.inherited and self.config.algorithm.values:  # the warm-up has shown the units
-            for head in self._heads:
-                head.rescale_values(
-                    1 / scales.reward_unit, -scales.value_offset / scales.reward_unit
-                )
+        scales, valuer = self.memory.scales, self._algorithm.values
+        if self.inherited and valuer:  # the warm-up has shown the units
+            units = 1 / scales.reward_unit, -scales.value_offset / scales.reward_unit
+            for head, learner in enumerate(self.learners):
+                parts = self._networks(head)
+                learner.adopt(self._member(parts | {valuer: rescaled(parts[valuer], *units)}, 0))
         self.inherited = False
-        for head, average in zip(self._heads, self._averages, strict=True):
-            batches, extras = self.feed.take(updates, head.wants_between)
-            values = head.learn(batches, self._rng, extras)
-            if not all(map(math.isfinite, values.values())):
-                raise self._diverged()
-            self.feed.judge(head.errors)
-            if averaging := self.config.run.averaging:
-                share = updates / max(min(averaging, head.updates * MOST_AVERAGED), updates)
-                for name, newest in head.actor_weights().items():
-                    average[name] = (1 - share) * average[name] + share * newest
-        if values:
-            self.values = values | {"Q": scales.value_offset + scales.reward_unit * values["Q"]}
+        for count in [updates] if self.memory.replays else [1] * updates:
+            self._learn(count, step)
 
-    def actor(self, head: int) -> Ensemble:
+    def _learn(self, updates: int, step: int) -> None:
+        self._changed()
+        self.updates += updates
+        for head, learner in enumerate(self.learners):
+            batches, extras = self.memory.draw(updates, step, self._algorithm.between)
+            figures, errors = learner.learn(batches, self._rng, extras)
+            if not all(map(math.isfinite, figures.values())):
+                raise self._diverged()
+            self.memory.judge(errors)
+            if self._averaging:
+                share = updates / max(min(self._averaging, self.updates * MOST_AVERAGED), updates)
+                old, new = self._averages[head], self._networks(head)["actor"]
+                self._averages[head] = old | {n: (1 - share) * old[n] + share * new[n] for n in new}
+        scales = self.memory.scales
+        if "Q" in figures:
+            figures = figures | {"Q": scales.value_offset + scales.reward_unit * figures["Q"]}
+        self.figures = figures or self.figures
+
+    def policy(self, head: int) -> Ensemble:
         """A head's newest actor, without the critic, which collection does not need."""
-        if head not in self._actors:
-            learner = self._heads[head]
-            parts = learner.parts() | {"actor": learner.actor_weights(), "critic": {}}
-            self._actors[head] = Ensemble([self._member(parts, 0)])
-        return self._actors[head]
+        if head not in self._policies:
+            parts = self._networks(head) | {"critic": Weights()}
+            self._policies[head] = Ensemble([self._member(parts, 0)])
+        return self._policies[head]
+
+    def snapshot(self, step: int, vote: str = "mean") -> Ensemble:
+        """Each head's averaged actor and all else, with values in the env's own reward units."""
+        members, valuer, scales = [], self._algorithm.values, self.memory.scales
+        for head in range(len(self.learners)):
+            parts = self._networks(head) | {"actor": self._actor(head), "explorer": Weights()}
+            if valuer and not self.inherited:
+                parts[valuer] = rescaled(parts[valuer], scales.reward_unit, scales.value_offset)
+            members.append(self._member(parts, step))
+        return Ensemble(members, vote)
 
     def inherit(self, members: Sequence[Member]) -> None:
         """Start each head from one of these, in turn, with the statistics of the first."""
         first = members[0]
         mean, scale = first.normaliser
         if first.shared:  # whose tasks may have been others
-            old, new = len(first.actor["weight0"]), self._view.tasks
+            old, new = first.actor.spec.count, self._view.tasks
             mean, scale = np.append(mean[:-old], [0] * new), np.append(scale[:-old], [1] * new)
-        self.scales.inherit(Normaliser(mean, scale), first.step)
-        for head, member in zip(self._heads, itertools.cycle(members)):
-            head.adopt(member)
-        self._averages = [head.actor_weights() for head in self._heads]
+        self.memory.scales.inherit(Normaliser(mean, scale), first.step)
+        for learner, member in zip(self.learners, itertools.cycle(members)):
+            learner.adopt(member)
+        self._changed()
+        self._averages = [self._networks(head)["actor"] for head in range(len(self.learners))]
         self.inherited = True
 
-    def snapshot(self, step: int) -> Ensemble:
-        """Each head's averaged actor and all else, with values in the env's own reward units."""
-        members, valuer = [], self.config.algorithm.values
-        for head, actor in zip(self._heads, self._actors_to_keep(), strict=True):
-            parts = head.parts() | {"actor": dict(actor)}
-            if valuer and not self.inherited:
-                weights, unit = parts[valuer], self.scales.reward_unit
-                weight, bias = (f"{kind}{depth(weights) - 1}" for kind in ("weight", "bias"))
-                weights[weight] = weights[weight] * unit
-                weights[bias] = weights[bias] * unit + self.scales.value_offset
-            members.append(self._member(parts, step))
-        return Ensemble(members, self.config.run.vote)
+    def state(self) -> dict[str, np.ndarray]:
+        state = self.memory.state() | {"inherited": np.array(self.inherited)}
+        for i, learner in enumerate(self.learners):
+            state |= {f"head{i}.{name}": array for name, array in learner.state().items()}
+            state |= {f"average{i}.{name}": array for name, array in self._actor(i).items()}
+        return self._finite(state)
 
-    def _actors_to_keep(self) -> list[Weights]:
-        if self.config.run.averaging:
-            return self._averages
-        return [head.actor_weights() for head in self._heads]
+    def restore(self, state: dict[str, np.ndarray], updates: int) -> None:
+        self.memory.restore(state)
+        self.inherited, self.updates = bool(state.get("inherited", False)), updates
+        for i, learner in enumerate(self.learners):
+            learner.restore(under(f"head{i}", state))
+            self._averages[i] = self._averages[i] | under(f"average{i}", state)
+        self._changed()
+
+    def _changed(self) -> None:
+        self._copies: dict[int, dict[str, Weights]] = {}
+        self._policies: dict[int, Ensemble] = {}
+
+    def _networks(self, head: int) -> dict[str, Weights]:
+        if head not in self._copies:
+            self._copies[head] = self.learners[head].networks()
+        return self._copies[head]
+
+    def _actor(self, head: int) -> Weights:
+        """The one to keep."""
+        return self._averages[head] if self._averaging else self._networks(head)["actor"]
 
     def _member(self, parts: dict[str, Weights], step: int) -> Member:
         finite = {name: self._finite(weights) for name, weights in parts.items()}
-        return Member(self.scales.normaliser, step=step, **finite)
+        return Member(self.memory.scales.normaliser, step=step, **finite)
 
-    def state(self) -> dict[str, np.ndarray]:
-        state = self.scales.state() | self.feed.state() | {"inherited": np.array(self.inherited)}
-        for i, (head, average) in enumerate(zip(self._heads, self._actors_to_keep(), strict=True)):
-            state |= {f"head{i}.{name}": array for name, array in head.state().items()}
-            state |= {f"average{i}.{name}": array for name, array in average.items()}
-        return self._finite(state)
-
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.scales.restore(state)
-        self.feed.restore(state)
-        self.inherited = bool(state.get("inherited", False))
-        for i, head in enumerate(self._heads):
-            head.restore(under(f"head{i}", state))
-            self._averages[i] = under(f"average{i}", state)
-
-    def _finite(self, arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    def _finite(self, arrays: Any) -> Any:
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise self._diverged()
         return arrays

@@ -7,9 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from competitor.learners.adam import Adam
+from competitor.learners.stack import copies
 from competitor.memory.batches import Batches, Extras
 from competitor.policy.ace import Member
-from competitor.policy.network import Weights
+from competitor.policy.spec import Weights
+from competitor.rollout.actors import Actor
+from competitor.rollout.settings import NoiseSettings
 
 
 class View(NamedTuple):
@@ -20,34 +23,28 @@ class View(NamedTuple):
     tasks: int = 0  # the last features of each frame say which of this many is being played
 
 
+class Lesson(NamedTuple):
+    figures: dict[str, float]  # of the last update, for the curves. `Q` is a mean value.
+    errors: np.ndarray | None = None  # [U, B], each transition's, for priorities
+
+
 class Learner(Protocol):
-    """Built as `Learner(settings, inputs, actions, seed, device, view)`."""
+    """Built as `Learner(settings, inputs, actions, seed, device, view)`.
 
-    updates: int
-    errors: np.ndarray  # [U, B], each transition's at the last `learn` that had importance weights
+    If it has a `path`, the run reports that as the way in which updates are computed.
+    """
 
-    @property
-    def path(self) -> str:
-        """How updates are computed, for the run to report."""
+    def learn(self, batches: Batches, rng: np.random.Generator, extras: Extras) -> Lesson:
+        """Make one update for each batch."""
 
-    @property
-    def wants_between(self) -> bool:
-        """Whether it needs the steps within an n-step return."""
+    def explorer(self, step: int, noise: NoiseSettings, rng: np.random.Generator) -> Actor:
+        """Who plays a training episode that begins at `step`."""
 
-    def learn(self, batches: Batches, rng: np.random.Generator, extras: Extras) -> dict[str, float]:
-        """Make one update for each batch. Returns values for the curves, such as the mean `Q`."""
-
-    def actor_weights(self) -> Weights:
-        """A copy of the network that acts."""
-
-    def parts(self) -> dict[str, Weights]:
-        """Copies of the rest of a `Member`, by its fields' names."""
+    def networks(self) -> dict[str, Weights]:
+        """Copies of them, by the names of `Member`'s fields."""
 
     def adopt(self, member: Member) -> None:
         """Start from an agent's networks."""
-
-    def rescale_values(self, factor: float, shift: float) -> None:
-        """Change the units of the values that it has adopted."""
 
     def state(self) -> dict[str, np.ndarray]:
         """A copy of all that `restore` needs to carry on exactly, on any device."""
@@ -55,24 +52,34 @@ class Learner(Protocol):
     def restore(self, state: dict[str, np.ndarray]) -> None: ...
 
 
-class Tensors(dict[str, Tensor]):
-    """All that a learner's updates change, by name."""
+class TorchLearner:
+    """Gives a learner `state` and `restore`, for all that it has told `keep` of."""
 
-    def add(self, role: str, optimiser: Adam, slow: nn.Module | None = None) -> None:
-        self.update({f"{role}.{name}": tensor for name, tensor in optimiser.tensors()})
+    def __init__(self, device: str) -> None:
+        self.device = torch.device(device)
+        self.path = f"torch on {device}"
+        self.updates = 0
+        self.tensors: dict[str, Tensor] = {}
+
+    def keep(self, role: str, optimiser: Adam, slow: nn.Module | None = None) -> Adam:
+        self.tensors |= {f"{role}.{name}": tensor for name, tensor in optimiser.tensors()}
         if slow is not None:
-            self.update({f"{role}.{name}.slow": p for name, p in slow.named_parameters()})
+            self.tensors |= {f"{role}.{name}.slow": p for name, p in slow.named_parameters()}
+        return optimiser
 
-    def state(self, updates: int) -> dict[str, np.ndarray]:
-        arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in self.items()}
-        return {"updates": np.array(updates), **arrays}
+    def each(self, batches: Batches) -> list[Batches]:
+        """One at a time, as tensors on the device."""
+        tensors = [torch.as_tensor(array, device=self.device) for array in batches]
+        return [Batches(*batch) for batch in zip(*tensors, strict=True)]
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"updates": np.array(self.updates), **copies(self.tensors)}
 
     @torch.no_grad()
-    def restore(self, state: dict[str, np.ndarray]) -> int:
-        """Returns the updates."""
-        for name, tensor in self.items():
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        for name, tensor in self.tensors.items():
             tensor.copy_(torch.tensor(state[name]))
-        return int(state["updates"])
+        self.updates = int(state["updates"])
 
 
 @torch.no_grad()

@@ -1,74 +1,54 @@
-"""Each `--algo`: its learner, its settings, and what the one loop must know of it."""
+"""Finds each `--algo`: in the folders of this package, and among those that others installed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import pkgutil
+from functools import cache
 from importlib import import_module
-from typing import Any
+from importlib.metadata import entry_points
 
-from competitor.learners.choice_settings import (
-    DistralSettings,
-    DQNSettings,
-    PGSettings,
-    SoftQSettings,
-)
-from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
+from competitor import learners
+from competitor.errors import SettingsError
+from competitor.learners.algorithm import Algorithm
 from competitor.learners.settings import LearnerSettings
+from envfarm.errors import summary
 
-_NOISE = ("noise", "noise_correlation", "parameter_noise_share")
-
-
-@dataclass(frozen=True)
-class Algorithm:
-    learner: str  # `module:Class` within this package, imported late because it needs torch
-    settings: type[LearnerSettings]
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # of the run's settings too
-    exploration: str = "actions"  # a kind in `competitor.rollout.actors`
-    values: str | None = "critic"  # the part of a member whose outputs are returns
-    unit_rewards: bool = True  # it learns rewards brought to about unit size
-    unused: tuple[str, ...] = ()  # run settings that mean nothing to it
-
-    @property
-    def chooses(self) -> bool:
-        """Whether its network scores each choice, and so needs discrete actions."""
-        return self.exploration != "actions"
-
-    def load(self) -> Any:
-        module, _, name = self.learner.partition(":")
-        return getattr(import_module(f"competitor.learners.{module}.update"), name)
+GROUP = "competitor.learners"
 
 
-_Q = {
-    "discount": 0.99,
-    "warmup": 500,
-    "updates_per_step": 0.5,
-    "run_ahead": 1,
-    "vote": "mean",
-    "layer_norm": False,
-}
-_BY_VALUE: dict[str, Any] = {"values": "actor", "unit_rewards": False, "unused": _NOISE}
+@cache
+def built_in() -> dict[str, Algorithm]:
+    """In order of rank."""
+    found: dict[str, Algorithm] = {}
+    for module in pkgutil.iter_modules(learners.__path__, f"{learners.__name__}."):
+        if module.ispkg:
+            found |= import_module(module.name).ALGORITHMS
+    return dict(sorted(found.items(), key=lambda item: item[1].rank))
 
-ALGORITHMS = {
-    "ddpg": Algorithm("ddpg:DDPG", DDPGSettings),
-    "classic-ddpg": Algorithm(
-        "ddpg:DDPG", DDPGSettings, CLASSIC | {"recency": 0, "centre_rewards": False, "averaging": 0}
-    ),
-    "dqn": Algorithm("dqn:DQN", DQNSettings, _Q | {"n_step": 3}, "epsilon", **_BY_VALUE),
-    "soft-q": Algorithm("soft_q:SoftQ", SoftQSettings, _Q | {"n_step": 3}, "sampled", **_BY_VALUE),
-    "distral": Algorithm(
-        "distral:Distral",
-        DistralSettings,
-        _Q | {"normaliser_steps": 0},
-        "sampled",
-        values=None,
-        unit_rewards=False,
-        unused=_NOISE,
-    ),
-    "pg": Algorithm(
-        "pg:PolicyGradient",
-        PGSettings,
-        _Q | {"warmup": 0, "updates_per_step": 0.004, "actor_lr": 3e-3, "critic_lr": 3e-3},
-        "sampled",
-        values=None,
-        unused=(*_NOISE, "noiseless_share", "recency", "heads", "mirror"),
-    ),
-}
+
+def installed() -> list[str]:
+    """The names of the others. Each is imported only when it is asked for."""
+    return sorted(entry_points(group=GROUP).names - built_in().keys())
+
+
+def find(name: str) -> Algorithm:
+    if name in built_in():
+        return built_in()[name]
+    for entry in entry_points(group=GROUP, name=name):
+        try:
+            algorithm = entry.load()
+        except Exception as error:
+            raise SettingsError(
+                f"--algo {name} cannot be loaded from {entry.value}: {summary(error)}. "
+                "Mend that package, or install it again."
+            ) from error
+        if not (
+            isinstance(algorithm, Algorithm) and issubclass(algorithm.settings, LearnerSettings)
+        ):
+            raise SettingsError(
+                f"--algo {name} points to {entry.value}. Make that an `Algorithm`, whose settings "
+                "extend `LearnerSettings`."
+            )
+        return algorithm
+    raise SettingsError(
+        f"--algo must be {' or '.join([*built_in(), *installed()])}, not {name!r:.80}. "
+        "For a learner from another package, install that package."
+    )

@@ -2,24 +2,35 @@
 
 from dataclasses import dataclass
 
+from competitor.memory.settings import DrawSettings, ReturnSettings
 from competitor.settings import Settings, setting
 
 
 @dataclass(frozen=True)
-class LearnerSettings(Settings):
+class HeadSettings(Settings):
+    """learning"""
+
+    heads: int = setting(1, "actor-critic pairs that learn from the one memory", low=1, high=32)
+    averaging: int = setting(
+        500,
+        "a snapshot's actor averages about this many updates; 0 for the newest",
+        low=0,
+        resumable=True,
+    )
+    device: str = setting("cpu", "where the learner runs", choices=("cpu", "cuda"), resumable=True)
+    threads: int = setting(1, "torch's threads in the learner", low=1, high=256, resumable=True)
+
+
+@dataclass(frozen=True)
+class LearnerSettings(ReturnSettings):
     """learner"""
 
     hidden: int = setting(128, "units in each hidden layer", low=1, high=4096)
     layers: int = setting(2, "hidden layers", low=1, high=8)
     layer_norm: bool = setting(True, "LayerNorm in each hidden layer")
-    discount: float = setting(0.96, "discount for each decision", low=0, high=1)
     critic_lr: float = setting(
         1e-3, "the learning rate of the networks that give values", low=0, resumable=True
     )
-
-    def epsilon(self, step: int) -> float:
-        """The share of actions that are taken at random, in an episode that begins at `step`."""
-        return 0.0
 
 
 @dataclass(frozen=True)
@@ -30,31 +41,21 @@ class ActorSettings(Settings):
 
 
 @dataclass(frozen=True)
-class ReplaySettings(LearnerSettings):
+class ReplaySettings(DrawSettings, LearnerSettings):
     """replay"""
 
-    batch_size: int = setting(128, "transitions in an update", low=1, high=65536, resumable=True)
-    n_step: int = setting(1, "rewards summed before the bootstrap", low=1, high=100)
     tau: float = setting(
         0.05, "share by which targets move at each update", low=1e-6, high=1, resumable=True
     )
-    priority: float = setting(
-        0.0,
-        "draw transitions by their error to this power, such as 0.6, and not by --recency",
-        low=0,
-        high=1,
-        resumable=True,
+
+
+@dataclass(frozen=True)
+class ValueSettings(ReplaySettings):
+    """Q-learning"""
+
+    target_interval: int | None = setting(
+        None, "copy the target after this many updates, and not by --tau", low=1, resumable=True
     )
-    priority_correction: float = setting(
-        0.4,
-        "the importance weights' power at first; it reaches 1 at --steps",
-        low=0,
-        high=1,
-        resumable=True,
+    gradient_clip: float = setting(
+        10.0, "the largest norm of a gradient; 0 for any", low=0, resumable=True
     )
-    hindsight: str = setting(
-        "none",
-        "also learn as if a goal that was reached had been wanted",
-        choices=("none", "final", "future"),
-    )
-    hindsight_goals: int = setting(4, "such goals for each real one", low=1, high=64)

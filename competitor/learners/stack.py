@@ -1,59 +1,61 @@
 """The trainable twin of `competitor.policy.network`."""
 
-from itertools import pairwise
+from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from competitor.policy.network import LAYER_NORM_EPSILON, Weights
+from competitor.policy.spec import LAYER_NORM_EPSILON, Perceptron, Weights
 
 
-class Stack(nn.Module):
-    """`count` multilayer perceptrons of one shape, evaluated in one batched product a layer."""
+def copies(tensors: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Which later updates leave alone."""
+    return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
 
-    def __init__(
-        self, count: int, sizes: list[int], layer_norm: bool, generator: torch.Generator
-    ) -> None:
-        super().__init__()
-        self.count = count
-        self.depth = len(sizes) - 1
-        self.layer_norm = layer_norm
-        for i, (inputs, outputs) in enumerate(pairwise(sizes)):
-            bound = inputs**-0.5
-            for name, rows in ((f"weight{i}", inputs), (f"bias{i}", 1)):
-                values = torch.empty(count, rows, outputs)
-                values.uniform_(-bound, bound, generator=generator)
-                self.register_parameter(name, nn.Parameter(values))
-            if layer_norm and i < self.depth - 1:
-                self.register_parameter(f"gain{i}", nn.Parameter(torch.ones(count, 1, outputs)))
-                self.register_parameter(f"shift{i}", nn.Parameter(torch.zeros(count, 1, outputs)))
 
-    def forward(self, x: Tensor) -> Tensor:
-        """[batch, in] to [count, batch, out]."""
-        x = x.expand(self.count, -1, -1)
-        for i in range(self.depth):
-            x = torch.baddbmm(getattr(self, f"bias{i}"), x, getattr(self, f"weight{i}"))
-            if i == self.depth - 1:
-                break
-            if self.layer_norm:
-                x = functional.layer_norm(x, x.shape[-1:], eps=LAYER_NORM_EPSILON)
-                x = torch.addcmul(getattr(self, f"shift{i}"), x, getattr(self, f"gain{i}"))
-            x = x.relu_()
-        return x
+class Trainable(nn.Module):
+    """A module whose parameters are the arrays of its `spec`."""
+
+    spec: Any
 
     def weights(self) -> Weights:
-        """A copy that later updates leave alone."""
-        return {name: p.detach().cpu().numpy().copy() for name, p in self.named_parameters()}
+        return Weights(self.spec, copies(self._parameters))
 
     @torch.no_grad()
-    def adopt(self, weights: Weights) -> None:
+    def adopt(self, weights: Mapping[str, np.ndarray]) -> None:
         """A single network, or a single output, is repeated for all."""
         for name, array in weights.items():
             getattr(self, name).copy_(torch.tensor(array))
 
-    @torch.no_grad()
-    def rescale(self, factor: float, shift: float) -> None:
-        """Of the outputs."""
-        getattr(self, f"weight{self.depth - 1}").mul_(factor)
-        getattr(self, f"bias{self.depth - 1}").mul_(factor).add_(shift)
+
+class Stack(Trainable):
+    """Its perceptrons are evaluated in one batched product a layer."""
+
+    def __init__(self, spec: Perceptron, generator: torch.Generator) -> None:
+        super().__init__()
+        self.spec, shapes = spec, spec.shapes()
+        self._layers = [(layer.names, layer.hidden) for layer in spec.layers]
+        for layer in spec.layers:
+            bound = layer.inputs**-0.5
+            values = [torch.empty(shapes[name]) for name in layer.names]
+            for linear in values[:2]:
+                linear.uniform_(-bound, bound, generator=generator)
+            for norm, first in zip(values[2:], (1, 0), strict=False):
+                norm.fill_(first)
+            for name, value in zip(layer.names, values, strict=True):
+                self.register_parameter(name, nn.Parameter(value))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[batch, in] to [count, batch, out]."""
+        x = x.expand(self.spec.count, -1, -1)
+        for names, hidden in self._layers:
+            weight, bias, *norm = (getattr(self, name) for name in names)
+            x = torch.baddbmm(bias, x, weight)
+            if norm:
+                x = functional.layer_norm(x, x.shape[-1:], eps=LAYER_NORM_EPSILON)
+                x = torch.addcmul(norm[1], x, norm[0])
+            x = x.relu_() if hidden else x
+        return x

@@ -9,13 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from competitor.learners.adam import Adam
-from competitor.learners.choice_settings import ValueSettings
 from competitor.learners.encoder import Encoder
-from competitor.learners.learner import Tensors, View, follow
+from competitor.learners.learner import Lesson, TorchLearner, View, follow
+from competitor.learners.settings import ValueSettings
 from competitor.learners.stack import Stack
 from competitor.memory.batches import Batches, Extras
 from competitor.policy.ace import Member
-from competitor.policy.network import Weights
+from competitor.policy.spec import Perceptron, Scoring, Weights
+from competitor.rollout.actors import Actor, Sampled
+from competitor.rollout.settings import NoiseSettings
 
 
 class Tower(nn.Module):
@@ -27,30 +29,33 @@ class Tower(nn.Module):
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
         self.encoder = Encoder(inputs, view, generator)
-        sizes = [self.encoder.size, *[s.hidden] * s.layers, outputs]
-        self.stack = Stack(count, sizes, s.layer_norm, generator)
+        sizes = self.encoder.size, *[s.hidden] * s.layers, outputs
+        self.stack = Stack(Perceptron(sizes, s.layer_norm, count), generator)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.stack(self.encoder(x))
 
+    def networks(self, temperature: float) -> dict[str, Weights]:
+        """As the parts of a member that scores choices."""
+        choice = Weights(Scoring(), {"temperature": np.array([temperature], np.float32)})
+        return {"actor": self.stack.weights(), "encoder": self.encoder.weights(), "choice": choice}
 
-class ValueLearner:
+    def adopt(self, member: Member) -> None:
+        self.encoder.adopt(member.encoder)
+        self.stack.adopt(member.actor)
+
+
+class ValueLearner(TorchLearner):
     """A subclass says what its network's outputs mean, in `q`, and what to move them to."""
 
-    wants_between = False
     temperature = 0.0  # of its choices while it explores
 
     def __init__(self, settings: ValueSettings, network: Tower, device: str) -> None:
+        super().__init__(device)
         self.settings = settings
-        self.device = torch.device(device)
-        self.path = f"torch on {device}"
-        self.updates = 0
-        self.errors = np.empty((0, 0), np.float32)
         self.network = network.to(device)
         self.slow = copy.deepcopy(self.network)
-        self._optimiser = Adam(self.network, settings.critic_lr)
-        self._tensors = Tensors()
-        self._tensors.add("values", self._optimiser, self.slow)
+        self._optimiser = self.keep("values", Adam(self.network, settings.critic_lr), self.slow)
 
     def q(self, network: Tower, observation: Tensor) -> Tensor:
         """[batch, actions]"""
@@ -60,18 +65,18 @@ class ValueLearner:
         """[batch]"""
         raise NotImplementedError
 
-    def learn(self, batches: Batches, rng: np.random.Generator, extras: Extras) -> dict[str, float]:
+    def learn(self, batches: Batches, rng: np.random.Generator, extras: Extras) -> Lesson:
         count = len(batches.reward)
         weights = extras.weight if extras.weight is not None else np.ones(count, np.float32)
-        betweens = self._each(extras.between) if extras.between else [None] * count
+        betweens = self.each(extras.between) if extras.between else [None] * count
         errors = []
         for batch, between, weight in zip(
-            self._each(batches), betweens, torch.as_tensor(weights, device=self.device), strict=True
+            self.each(batches), betweens, torch.as_tensor(weights, device=self.device), strict=True
         ):
             q, target, loss = self._update(batch, between, weight)
             errors.append(q - target)
-        self.errors = torch.stack(errors).abs().cpu().numpy()
-        return {"Q": q.mean().item(), "critic_loss": loss.item()}
+        figures = {"Q": q.mean().item(), "critic_loss": loss.item()}
+        return Lesson(figures, torch.stack(errors).abs().cpu().numpy())
 
     def _update(
         self, batch: Batches, between: Batches | None, weight: Tensor
@@ -89,31 +94,15 @@ class ValueLearner:
             follow(self.slow, self.network, 1)
         return q.detach(), target, loss.detach()
 
-    def _each(self, batches: Batches) -> list[Batches]:
-        tensors = [torch.as_tensor(array, device=self.device) for array in batches]
-        return [Batches(*batch) for batch in zip(*tensors, strict=True)]
+    def explorer(self, step: int, noise: NoiseSettings, rng: np.random.Generator) -> Actor:
+        return Sampled()
 
-    def actor_weights(self) -> Weights:
-        return self.network.stack.weights()
-
-    def parts(self) -> dict[str, Weights]:
-        choice = {"temperature": np.array([self.temperature], np.float32)}
-        return {"encoder": self.network.encoder.weights(), "choice": choice}
+    def networks(self) -> dict[str, Weights]:
+        return self.network.networks(self.temperature)
 
     def adopt(self, member: Member) -> None:
         for tower in (self.network, self.slow):
-            tower.encoder.adopt(member.encoder)
-            tower.stack.adopt(member.actor)
-
-    def rescale_values(self, factor: float, shift: float) -> None:
-        for tower in (self.network, self.slow):
-            tower.stack.rescale(factor, shift)
-
-    def state(self) -> dict[str, np.ndarray]:
-        return self._tensors.state(self.updates)
-
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.updates = self._tensors.restore(state)
+            tower.adopt(member)
 
 
 def taken(values: Tensor, action: Tensor) -> Tensor:

@@ -1,1 +1,1 @@
-"""Replay memory."""
+"""Replay: writing, n-step returns, priorities, hindsight, mirroring and drawing."""

@@ -1,102 +1,131 @@
-"""The memory, and the way that a run's settings draw batches from it."""
+"""A run's memory: what is written to it, and the batches that its learner is given."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from competitor.config.settings import Config
-from competitor.learners.device_copy import Mirror
-from competitor.learners.settings import ReplaySettings
+from competitor.errors import SettingsError
 from competitor.memory import room
 from competitor.memory.batches import Batches, Draw, Extras
 from competitor.memory.priorities import Priorities
 from competitor.memory.ring import Ring, bytes_per_row
 from competitor.memory.scales import Scales
+from competitor.memory.settings import DrawSettings, MemorySettings, ReturnSettings
 from competitor.memory.symmetry import Symmetry
+from competitor.policy.normaliser import Normaliser
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.hindsight import Goals
 
 
-class Feed:
-    """A learner with replay settings draws from the whole memory; any other, each episode once."""
+class Memory:
+    """A learner with `DrawSettings` draws from all of it; any other gets each episode once."""
 
     def __init__(
         self,
-        config: Config,
+        settings: MemorySettings,
+        returns: ReturnSettings,
         pipeline: Pipeline,
         scales: Scales,
         rng: np.random.Generator,
-        symmetry: Symmetry | None,
+        steps: int,
+        symmetry: Symmetry | None = None,
+        copy: Callable[[Ring], Any] | None = None,
     ) -> None:
-        s, hindsight = config.run, config.hindsight
-        self._replay = config.learner if isinstance(config.learner, ReplaySettings) else None
-        self._goals = Goals(pipeline.layout) if hindsight else None
-        relabels = (hindsight["count"], self._goals.size + 2) if hindsight and self._goals else None
+        """`steps` are the run's. `copy` makes what gathers batches in the ring's place."""
+        self.scales, self.pipeline = scales, pipeline
+        self._draws = s = returns if isinstance(returns, DrawSettings) else None
+        self._goals = goals = Goals(pipeline.layout) if s and s.relabelling else None
+        relabels = (s.hindsight_goals, goals.size + 2) if s and goals else None
         columns = pipeline.size, pipeline.scale.size, pipeline.dtype, relabels
-        room.check(s.memory_size, 2 * s.steps, bytes_per_row(*columns))
-        self.memory = Ring(s.memory_size, *columns)
-        on_gpu = s.device != "cpu" and self._replay and not hindsight
-        self._source = Mirror(self.memory, s.device) if on_gpu else self.memory
-        power = self._replay.priority if self._replay else 0
-        self._priorities = Priorities(self.memory, power) if power else None
+        room.check(settings.memory_size, 2 * steps, bytes_per_row(*columns))
+        self.ring = Ring(settings.memory_size, *columns)
+        self._source = copy(self.ring) if copy and s and not goals else self.ring
+        self._priorities = Priorities(self.ring, s.priority) if s and s.priority else None
         self._drawn = np.empty(0, np.int64)
         self._tails: list[int] = []  # of the episodes that have ended since the last draw
-        self._config, self._pipeline = config, pipeline
-        self._scales, self._rng, self._symmetry = scales, rng, symmetry
-
-    def ended(self, tail: int) -> None:
-        """An episode that the learner's own policy played has ended, at that row."""
-        if not self._replay:
-            self._tails.append(tail)
+        self._recency, self._discount, self._steps = settings.recency, returns.discount, steps
+        self._rng, self._symmetry = rng, symmetry
 
     @property
     def replays(self) -> bool:
         """If not, it gives one batch at a time."""
-        return self._replay is not None
+        return self._draws is not None
 
-    def take(self, updates: int, with_between: bool) -> tuple[Batches, Extras]:
-        memory, window, rng, s = self.memory, self._pipeline.window, self._rng, self._replay
+    def begin(self, frame: np.ndarray) -> int:
+        """An episode's first frame. Returns its tail, for `extend`."""
+        return self.ring.begin(frame)
+
+    def extend(
+        self,
+        tail: int,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        frames: np.ndarray,
+        terminated: bool,
+        relabels: np.ndarray | None = None,
+    ) -> int:
+        tail = self.ring.extend(tail, actions, rewards, frames, terminated, relabels)
+        if self._symmetry:  # each side counts as half of the frames
+            swapped = self._rng.random((len(frames), 1)) < 0.5
+            frames = np.where(swapped, self._symmetry.frames(frames), frames)
+        self.scales.add(frames, rewards, terminated)
+        return tail
+
+    def end(self, tail: int) -> None:
+        """An episode that the learner's own policy played has ended."""
+        if not self._draws:
+            self._tails.append(tail)
+
+    def draw(self, updates: int, step: int, with_between: bool = False) -> tuple[Batches, Extras]:
+        ring, window, rng, s = self.ring, self.pipeline.window, self._rng, self._draws
         if not s:
             tails, self._tails = self._tails, []
-            draw = memory.episodes(tails, window, self._config.learner.discount)
-            return self._gather(draw), Extras()
+            return self._gather(ring.episodes(tails, window, self._discount)), Extras()
         shape, weight, between = (updates, s.batch_size), None, None
         if self._priorities:
-            done = min(memory.written / self._config.run.steps, 1)
+            done = min(ring.written / self._steps, 1)
             correction = s.priority_correction + (1 - s.priority_correction) * done
             rows, weight = self._priorities.draw(shape, window, correction, rng)
         else:
-            rows = memory.pick(shape, window, rng, self._config.run.recency)
+            rows = ring.pick(shape, window, rng, self._recency)
         self._drawn = rows
-        draw = memory.follow(rows, window, s.n_step, s.discount)
+        draw = ring.follow(rows, window, s.n_step, s.discount)
         if with_between and s.n_step > 1:
-            between = self._gather(memory.between(rows, window, s.n_step, s.discount))
+            between = self._gather(ring.between(rows, window, s.n_step, s.discount))
         batches = self._relabelled(draw, self._goals, s) if self._goals else self._gather(draw)
-        for each in filter(None, (batches, between)):
-            if self._symmetry:
-                self._symmetry.apply(each, self._scales.normaliser)
         return batches, Extras(weight, between)
 
-    def judge(self, errors: np.ndarray) -> None:
-        """Of the batches last taken."""
+    def judge(self, errors: np.ndarray | None) -> None:
+        """Of the batches last drawn."""
         if self._priorities:
+            if errors is None:
+                raise SettingsError("This learner reports no errors. Leave --priority out.")
             self._priorities.judge(self._drawn, errors)
 
     def _gather(self, draw: Draw) -> Batches:
-        draw = draw._replace(reward=self._scales.rewards(draw.reward, draw.discount))
-        return self._source.gather(draw, None if self._pipeline.pixels else self._scales.normaliser)
+        draw = draw._replace(reward=self.scales.rewards(draw.reward, draw.discount))
+        normaliser = None if self.pipeline.pixels else self.scales.normaliser
+        return self._source.gather(draw, normaliser, self._symmetry)
 
-    def _relabelled(self, draw: Draw, goals: Goals, s: ReplaySettings) -> Batches:
+    def _relabelled(self, draw: Draw, goals: Goals, s: DrawSettings) -> Batches:
         slots = self._rng.integers(-1, s.hindsight_goals, draw.action.shape)  # -1 is the real goal
         chosen = slots >= 0
-        relabels = self.memory.relabels(draw.action[chosen], slots[chosen])
+        relabels = self.ring.relabels(draw.action[chosen], slots[chosen])
         draw.reward[chosen] = relabels[:, -2]
         draw.discount[chosen] = s.discount * (1 - relabels[:, -1])
         batches = self._gather(draw)
-        goals.replace(batches, chosen, relabels[:, :-2], self._scales.normaliser)
+        desired = Normaliser(*(part[goals.desired] for part in self.scales.normaliser))
+        for windows in (batches.observation, batches.next_observation):
+            frames = windows.reshape(*chosen.shape, -1, self.pipeline.size)
+            frames[chosen, :, goals.desired] = desired(relabels[:, None, :-2])
         return batches
 
     def state(self) -> dict[str, np.ndarray]:
-        return self._priorities.state() if self._priorities else {}
+        """All but the ring's rows, which a checkpoint stores apart."""
+        return self.scales.state() | (self._priorities.state() if self._priorities else {})
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.scales.restore(state)
         if self._priorities:
             self._priorities.restore(state)

@@ -7,6 +7,7 @@ import numpy as np
 from competitor.errors import SettingsError
 from competitor.memory.batches import Batches, Draw
 from competitor.memory.room import too_large
+from competitor.memory.symmetry import Symmetry
 from competitor.policy.normaliser import Normaliser
 
 START = -1  # in `previous`, for an episode's first frame
@@ -230,18 +231,17 @@ class Ring:
             before, self._next[first % self.capacity] % self.capacity, reward, after, weight
         )
 
-    def gather(self, draw: Draw, normaliser: Normaliser | None = None) -> Batches:
+    def gather(
+        self, draw: Draw, normaliser: Normaliser | None = None, symmetry: Symmetry | None = None
+    ) -> Batches:
         """Read what was drawn, before anything more is written."""
-
-        def windows(places: np.ndarray) -> np.ndarray:
-            frames = self._columns["frame"].take(places, axis=0)
-            shape = *frames.shape[:2], frames.shape[2] * frames.shape[3]
-            return (normaliser(frames) if normaliser else frames).reshape(shape)
-
         action = self._columns["action"].take(draw.action, axis=0)
-        return Batches(
-            windows(draw.window), action, draw.reward, windows(draw.next_window), draw.discount
-        )
+        windows = [self._columns["frame"].take(p, axis=0) for p in (draw.window, draw.next_window)]
+        if symmetry:
+            symmetry.apply(action, *windows)
+        shape = *action.shape[:2], windows[0].shape[2] * windows[0].shape[3]
+        now, then = ((normaliser(w) if normaliser else w).reshape(shape) for w in windows)
+        return Batches(now, action, draw.reward, then, draw.discount)
 
     def _windows(self, rows: np.ndarray, length: int) -> np.ndarray:
         """[..., length], oldest first. Each stops at its episode's start, or at a lost row."""

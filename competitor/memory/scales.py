@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from competitor.config.settings import Config
+from competitor.memory.settings import MemorySettings
 from competitor.policy.normaliser import Normaliser
 from competitor.policy.pixels import BRIGHTEST
 
@@ -47,11 +47,18 @@ class Moments:
 class Scales:
     """A critic's output `q` stands for the return `value_offset + reward_unit * q`."""
 
-    def __init__(self, features: int, config: Config) -> None:
-        s, discount = config.run, config.learner.discount
-        self._unit = BRIGHTEST if s.pixels else 1  # of a feature that has no statistics
-        self._observations = Moments(features, 0 if s.pixels else s.normaliser_steps)
-        self._rewards = Moments(1, max(s.warmup, REWARD_STEPS) * config.algorithm.unit_rewards)
+    def __init__(
+        self,
+        s: MemorySettings,
+        features: int,
+        discount: float,
+        warmup: int | None,
+        pixels: bool = False,
+    ) -> None:
+        """Rewards are sized over the `warmup`. With None, they stay in the env's units."""
+        self._unit = BRIGHTEST if pixels else 1  # of a feature that has no statistics
+        self._observations = Moments(features, 0 if pixels else s.normaliser_steps)
+        self._rewards = Moments(1, 0 if warmup is None else max(warmup, REWARD_STEPS))
         self._all_rewards = Moments(1, math.inf)
         self._horizon = 1 / (1 - discount) if s.centre_rewards and discount < 1 else 0
         self._derive()
@@ -61,7 +68,7 @@ class Scales:
         """The return of the average reward for ever (reward centring, arXiv 2405.09999)."""
         return float(self._all_rewards.mean[0]) * self._horizon
 
-    def add(self, frames: np.ndarray, rewards: np.ndarray) -> None:
+    def add(self, frames: np.ndarray, rewards: np.ndarray, terminated: bool = False) -> None:
         self._all_rewards.add(rewards[:, None])
         if self._observations.add(frames) | self._rewards.add(rewards[:, None]):
             self._derive()

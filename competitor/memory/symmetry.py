@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from competitor.errors import SettingsError
-from competitor.memory.batches import Batches
-from competitor.policy.normaliser import Normaliser
 
 _SIDES = (("l", "r"), ("left", "right"), ("L", "R"), ("Left", "Right"))
 
@@ -24,25 +22,12 @@ class Symmetry(NamedTuple):
     def frames(self, frames: np.ndarray) -> np.ndarray:
         return frames[..., self.features] * np.asarray(self.feature_signs, np.float32)
 
-    def apply(self, batches: Batches, normaliser: Normaliser) -> None:
-        """Mirror the second half of each batch, whose observations are normalised, in place."""
-        mean, scale = normaliser
-        width = batches.observation.shape[-1]
-        starts = np.arange(0, width, len(mean))[:, None]  # of the window's frames
-        gain = np.tile(self.frames(1 / scale) * scale, len(starts))
-        shift = np.tile((self.frames(mean) - mean) * scale, len(starts))
-        seen = (starts + self.features).ravel(), gain, shift
-        done = np.array(self.actions), np.array(self.action_signs, np.float32), np.float32(0)
-        half = batches.action.shape[1] // 2
-        for array, parts in (
-            (batches.observation, seen),
-            (batches.next_observation, seen),
-            (batches.action, done),
-        ):
-            places, factor, offset = parts
-            if not isinstance(array, np.ndarray):  # a tensor on a GPU
-                places, factor, offset = places.tolist(), *map(array.new_tensor, (factor, offset))
-            array[:, half:] = array[:, half:][..., places] * factor + offset
+    def apply(self, actions: Any, *windows: Any) -> None:
+        """Mirror the second half of each batch, in place. They are arrays, or tensors on a GPU."""
+        half = actions.shape[1] // 2
+        for array, places, signs in ((actions, *self[2:]), *((w, *self[:2]) for w in windows)):
+            factor = np.float32(signs) if isinstance(array, np.ndarray) else array.new_tensor(signs)
+            array[:, half:] = array[:, half:][..., places] * factor
 
 
 def partners(names: Sequence[str], pairs: Sequence[str] = ()) -> list[int | None]:

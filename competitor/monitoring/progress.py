@@ -7,62 +7,86 @@ from contextlib import suppress
 from tqdm import tqdm
 
 from competitor.figures import short
+from competitor.monitoring.events import Fault, Note, Turn, Validation
+from competitor.monitoring.journal import Journal
+from envfarm.commandline import printable
 
 LINE_SECONDS = 10.0
+MOST_DETAILED = 5  # faults that are told with their tracebacks
+_NO_OUTPUT = OSError, ValueError, AttributeError  # a pipe or terminal that has closed, or none
+
+
+def say(text: str, quiet: bool = False, urgent: bool = False) -> None:
+    """Output that nobody reads never stops a run. What is `urgent` is said even when `quiet`."""
+    stream = sys.stderr if quiet else sys.stdout
+    if stream and (urgent or not quiet):
+        with suppress(*_NO_OUTPUT):
+            tqdm.write(text, stream)
+            stream.flush()
 
 
 class Progress:
-    """A terminal that has closed, or a pipe that nobody reads, never stops the run."""
-
-    def __init__(self, steps: int, total: int, quiet: bool = False) -> None:
-        self._total = total
-        self._quiet = quiet
+    def __init__(self, journal: Journal, steps: int, total: int, quiet: bool = False) -> None:
+        self._journal, self._total, self._quiet = journal, total, quiet
         self._last = time.monotonic(), steps
+        self._detailed: set[str] = set()
         self._bar = None
-        if not quiet and sys.stdout.isatty():
-            self._bar = tqdm(
-                total=total,
-                initial=steps,
-                file=sys.stdout,
-                unit=" steps",
-                dynamic_ncols=True,
-                smoothing=0.02,
-                bar_format="{percentage:3.0f}%|{bar}| {n}/{total}, {desc}, {rate_fmt}, "
-                "{remaining} left",
-                desc=_recent(None),
-            )
+        with suppress(*_NO_OUTPUT):
+            if not quiet and sys.stdout.isatty():
+                self._bar = tqdm(
+                    total=total,
+                    initial=steps,
+                    file=sys.stdout,
+                    unit=" steps",
+                    dynamic_ncols=True,
+                    smoothing=0.02,
+                    bar_format="{percentage:3.0f}%|{bar}| {n}/{total}, {desc}, {rate_fmt}, "
+                    "{remaining} left",
+                    desc=self._recent(),
+                )
 
-    def show(self, steps: int, recent_return: float | None) -> None:
+    def on_note(self, note: Note) -> None:
+        say(note.text, self._quiet, note.urgent)
+
+    def on_validation(self, v: Validation) -> None:
+        if v.score is not None:
+            scores = {"actor": v.score, "ensemble": v.ensemble, "best": v.best}
+            known = [f"{name} {short(s)}" for name, s in scores.items() if s is not None]
+            known += [] if (solved := v.figures["solved"]) is None else [f"solved {solved:.0%}"]
+            self.tell(v.step, f"validation: {', '.join(known)}")
+
+    def on_fault(self, fault: Fault) -> None:
+        count, (cause, *details) = self._journal.faults, fault.cause.splitlines()
+        where = "\n".join(line for line in details if line.lstrip().startswith("File "))
+        new = bool(details) and where not in self._detailed and len(self._detailed) < MOST_DETAILED
+        if new or count <= 10 or count % 100 == 0:
+            self.tell(fault.step, f"fault {count}, episode cut. {cause}")
+        if new:
+            self._detailed.add(where)
+            say("\n".join(f"  {printable(line)}" for line in details), self._quiet, urgent=True)
+
+    def on_tick(self, turn: Turn) -> None:
         then, steps_then = self._last
         if self._bar is not None:
-            with suppress(OSError):
-                self._bar.set_description_str(_recent(recent_return), refresh=False)
-                self._bar.update(steps - self._bar.n)
-        elif time.monotonic() - then >= LINE_SECONDS and steps > steps_then:
-            self._last = time.monotonic(), steps
-            speed = (steps - steps_then) / (time.monotonic() - then)
-            left = tqdm.format_interval((self._total - steps) / speed)
-            self.say(
-                f"step {steps}/{self._total}: {_recent(recent_return)}, "
-                f"{speed:.1f} steps/s, {left} left"
-            )
+            with suppress(*_NO_OUTPUT):
+                self._bar.set_description_str(self._recent(), refresh=False)
+                self._bar.update(turn.step - self._bar.n)
+        elif time.monotonic() - then >= LINE_SECONDS and turn.step > steps_then:
+            self._last = time.monotonic(), turn.step
+            speed = (turn.step - steps_then) / (time.monotonic() - then)
+            left = tqdm.format_interval((self._total - turn.step) / speed)
+            line = f"{turn.step}/{self._total}: {self._recent()}, {speed:.1f} steps/s, {left} left"
+            say(f"step {line}", self._quiet)
 
-    def say(self, text: str) -> None:
-        if not self._quiet:
-            with suppress(OSError):
-                tqdm.write(text, sys.stdout)
-                sys.stdout.flush()
-
-    def warn(self, text: str) -> None:
-        """Said even when quiet."""
-        with suppress(OSError):
-            tqdm.write(text, sys.stderr if self._quiet else sys.stdout)
-
-    def close(self) -> None:
+    def on_close(self, turn: Turn) -> None:
         if self._bar is not None:
-            with suppress(OSError):
+            self.on_tick(turn)
+            with suppress(*_NO_OUTPUT):
                 self._bar.close()
 
+    def tell(self, step: int, text: str) -> None:
+        say(f"step {step}: {printable(text)}", self._quiet)
 
-def _recent(value: float | None) -> str:
-    return "return -" if value is None else f"return {short(value)}"
+    def _recent(self) -> str:
+        value = self._journal.recent_return
+        return "return -" if value is None else f"return {short(value)}"

@@ -1,65 +1,91 @@
-"""Turns what asks a run to end early into a request that the loop can honour."""
+"""The stop rules: listeners that end a run, each for its `reason`."""
 
 import math
 import signal
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-# Why the loop ends: by itself, or on request
-STEPS, TARGET, STAGE = "steps", "target", "stage"
-SIGNAL, TIME_LIMIT, STOP_FILE = "signal", "time limit", "stop file"
+from competitor.errors import Interrupted
+from competitor.monitoring.events import Turn
+
 _STOP_NAMES = ("stop", "STOP", "Stop", "stop.txt")
 _LOOK_SECONDS = 0.25
 
 
-class StopRequest:
-    """Within its `with` block, `signal` is the first to have arrived. Later ones change nothing.
+class Target:
+    reason = "target"
 
-    It also watches the clock for `deadline`, and `folder` for a stop file, which it removes.
-    """
+    def __init__(self, is_met_by: Callable[[float | None], bool]) -> None:
+        self._is_met_by = is_met_by
 
-    def __init__(self, folder: Path | None = None, deadline: float = math.inf) -> None:
-        self.signal: int | None = None
-        self._files = [folder / name for name in _STOP_NAMES] if folder else []
+    def on_turn(self, turn: Turn) -> bool:
+        return not self._is_met_by(turn.best)
+
+
+class TimeLimit:
+    reason = "time limit"
+
+    def __init__(self, deadline: float) -> None:
         self._deadline = deadline
-        self.listening = False
-        self._asked = False
-        self._looked = -math.inf
-        self._before: dict[int, Any] = {}
 
-    @property
-    def reason(self) -> str:
-        now = time.monotonic()
-        if now - self._looked > _LOOK_SECONDS and not self._asked:
-            self._looked, self._asked = now, any(file.exists() for file in self._files)
-        if self.signal:
-            return SIGNAL
-        return STOP_FILE if self._asked else TIME_LIMIT if now >= self._deadline else ""
+    def on_turn(self, turn: Turn | None) -> bool:
+        return time.monotonic() < self._deadline
 
-    @property
-    def state(self) -> str:
-        return "interrupted" if self.signal else "stopped"
+
+class StopFile:
+    reason = "stop file"
+
+    def __init__(self, folder: Path) -> None:
+        self._files = [folder / name for name in _STOP_NAMES]
+        self._looked, self._found = -math.inf, False
+
+    def on_turn(self, turn: Turn | None) -> bool:
+        if time.monotonic() - self._looked > _LOOK_SECONDS and not self._found:
+            self._looked, self._found = time.monotonic(), any(map(Path.exists, self._files))
+        return not self._found
 
     def clear(self) -> None:
-        """Remove a stop file, or the next resume would end at once."""
-        for file in self._files:
-            if file.exists():
-                file.rmdir() if file.is_dir() else file.unlink()
+        """Remove it, or the next resume would end at once."""
+        for file in filter(Path.exists, self._files):
+            file.rmdir() if file.is_dir() else file.unlink()
+
+
+class Signals:
+    """Within its `with` block, on the main thread, `number` is the first signal to have arrived."""
+
+    reason = "signal"
+
+    def __init__(self) -> None:
+        self.number: int | None = None
+        self._before: dict[int, Any] = {}
+
+    def on_turn(self, turn: Turn | None) -> bool:
+        return not self.number
 
     def __enter__(self) -> Self:
-        self.listening = True
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
-                if not under_nohup:
+                handler = signal.getsignal(number)  # None for one in C, which we could not restore
+                under_nohup = number == signal.SIGHUP and handler == signal.SIG_IGN
+                if handler is not None and not under_nohup:
                     self._before[number] = signal.signal(number, self._note)
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+            signal.signal(number, handler)
+
+    def pass_on(self, message: str) -> None:
+        """To the program's own handler, if it has one, and then as an exception."""
+        if self.number:
+            if callable(handler := self._before[self.number]):
+                handler(self.number, None)
+            if self.number == signal.SIGINT:
+                raise KeyboardInterrupt
+            raise Interrupted(message, self.number)
 
     def _note(self, number: int, _: object) -> None:
-        self.signal = self.signal or number
+        self.number = self.number or number

@@ -8,14 +8,24 @@ from typing import Any
 import numpy as np
 
 from competitor.policy.encoder import encode
-from competitor.policy.network import Network, Networks, Weights
+from competitor.policy.network import Network, Networks
 from competitor.policy.normaliser import Normaliser
+from competitor.policy.spec import (
+    Convolutions,
+    Perceptron,
+    Scoring,
+    Unknown,
+    Weights,
+    spec_from_data,
+    spec_to_data,
+)
 
 # mean: the critics' scores as they are. normalised: each critic's are first brought to the same
 # spread, so that none outvotes the rest. blend: normalised, with blends as further candidates.
 VOTES = ("mean", "normalised", "blend")
 LEAST_SPREAD = 1e-12  # for a critic that scores every proposal alike
-_PARTS = ("actor", "critic", "encoder", "choice", "shared")
+_PARTS: dict[str, Any] = {"encoder": Convolutions, "choice": Scoring}
+_PARTS |= dict.fromkeys(("actor", "critic", "shared", "explorer"), Perceptron)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +39,39 @@ class Member:
 
     normaliser: Normaliser
     actor: Weights
-    critic: Weights = field(default_factory=dict)  # in the env's reward units; without, no vote
+    critic: Weights = field(default_factory=Weights)  # in the env's reward units; without, no vote
     step: int = 0
-    encoder: Weights = field(default_factory=dict)  # of pictures, for the actor and the critic
-    choice: Weights = field(default_factory=dict)  # the `temperature`, and the `pull` of `shared`
-    shared: Weights = field(default_factory=dict)
+    encoder: Weights = field(default_factory=Weights)  # of pictures, for the actor and the critic
+    choice: Weights = field(default_factory=Weights)
+    shared: Weights = field(default_factory=Weights)
+    explorer: Weights = field(default_factory=Weights)  # for its learner's `Actor`; never stored
+
+    def __post_init__(self) -> None:
+        for part, kind in _PARTS.items():
+            if not isinstance(given := getattr(self, part), Weights):  # as version 1 stored them
+                arrays = dict(given)
+                spec = kind.describing(arrays) if arrays else None
+                object.__setattr__(self, part, Weights(spec, arrays))
+
+    def specs(self) -> dict[str, Any]:
+        return {part: spec_to_data(spec) for part in _PARTS if (spec := getattr(self, part).spec)}
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = {"normaliser": self.normaliser._asdict()} | {p: getattr(self, p) for p in _PARTS}
         return {f"{part}.{k}": v for part, arrays in parts.items() for k, v in arrays.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray], step: int) -> "Member":
-        parts = {part: under(part, arrays) for part in _PARTS}
-        return cls(Normaliser(**under("normaliser", arrays)), step=step, **parts)
+    def from_data(
+        cls, specs: dict[str, Any] | None, arrays: dict[str, np.ndarray], step: int
+    ) -> "Member":
+        parts: dict[str, Any] = {part: under(part, arrays) for part in _PARTS}
+        for part in (specs or {}).keys() - parts.keys():
+            raise Unknown(f"this release knows no network {part!r}")
+        for part, kind in _PARTS.items() if specs else ():
+            spec = spec_from_data(kind, specs[part]) if specs and part in specs else None
+            parts[part] = Weights(spec, parts[part])
+        normaliser = Normaliser(arrays["normaliser.mean"], arrays["normaliser.scale"])
+        return cls(normaliser, step=step, **parts)
 
     def see(self, window: np.ndarray) -> np.ndarray:
         """What its networks take."""
@@ -75,7 +104,7 @@ class Ensemble:
 
     def __init__(self, members: Sequence[Member], vote: str = "mean") -> None:
         if vote not in VOTES:
-            raise ValueError(f"this release has no vote {vote!r}; upgrade competitor")
+            raise Unknown(f"this release has no vote {vote!r}")
         self.members = tuple(members)
         self.vote = vote
         self.chooses = any(member.choice for member in self.members)
@@ -144,12 +173,22 @@ class Ensemble:
             for i, member in enumerate(self.members)
             for name, array in member.arrays().items()
         }
-        return {"steps": [member.step for member in self.members], "vote": self.vote}, arrays
+        steps = [member.step for member in self.members]
+        specs = [member.specs() for member in self.members]
+        return {"steps": steps, "vote": self.vote, "networks": specs}, arrays
 
     @classmethod
     def from_data(cls, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Ensemble":
-        steps = enumerate(data["steps"])
-        members = [Member.from_arrays(under(str(i), arrays), step) for i, step in steps]
+        steps = data["steps"]
+        members = [
+            Member.from_data(specs, under(str(i), arrays), steps[i])
+            for i, specs in enumerate(data.get("networks") or [None] * len(steps))
+        ]
+        for name in arrays:
+            place, part, rest = [*name.split(".", 2), "", ""][:3]
+            known = part in _PARTS or (part == "normaliser" and rest in Normaliser._fields)
+            if not (known and place.isdecimal() and int(place) < len(members)):
+                raise Unknown(f"this release knows no array {name!r}")
         return cls(members, data["vote"])
 
 

@@ -3,18 +3,15 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from competitor.policy.network import Weights
+from competitor.policy.spec import Weights
 
 
 def encode(weights: Weights, window: np.ndarray) -> np.ndarray:
-    """A window of square pictures to one vector, in the order of rows, columns and channels.
-
-    Layer `i` has `kernel{i}` [out, in, side, side], `bias{i}` [out] and `strides[i]`, then a ReLU.
-    """
-    channels = weights["kernel0"].shape[1]
+    """A window of square pictures to one vector, in the order of rows, columns and channels."""
+    channels = weights.spec.channels
     side = round((window.size / channels) ** 0.5)
     x = window.reshape(channels, side, side).transpose(1, 2, 0)
-    for i, stride in enumerate(weights["strides"].astype(int)):
+    for i, (_, _, stride) in enumerate(weights.spec.layers):
         kernel = weights[f"kernel{i}"]
         patches = sliding_window_view(x, kernel.shape[2:], (0, 1))[::stride, ::stride]
         side = len(patches)

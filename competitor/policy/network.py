@@ -1,20 +1,15 @@
 """Multilayer perceptrons as arrays, stacked so that several run in one batched product."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
-LAYER_NORM_EPSILON = 1e-5
-
-# `weight{i}` [stack, in, out] and `bias{i}` [stack, 1, out] for each layer, and for a hidden
-# layer with LayerNorm, `gain{i}` and `shift{i}` [stack, 1, out]. All are float32.
-Weights = dict[str, np.ndarray]
-
-
-def depth(weights: Weights) -> int:
-    return sum(name.startswith("weight") for name in weights)
+from competitor.policy.spec import LAYER_NORM_EPSILON, Perceptron, Weights
 
 
 class Network:
-    """Hidden layers are linear, LayerNorm (if any), ReLU. The last layer is linear.
+    """A `Perceptron`, ready to run.
 
     Passes over small arrays cost more here than the products do, so LayerNorm's mean, gain and
     shift are folded into the weights: for g > 0, relu(g z + s) = g max(z, -s / g) + s.
@@ -23,13 +18,13 @@ class Network:
     def __init__(self, weights: Weights) -> None:
         self._layers = []
         gain = shift = None
-        for i in range(depth(weights)):
-            weight, bias = weights[f"weight{i}"], weights[f"bias{i}"]
-            if "gain0" in weights:
+        for layer in weights.spec.layers:
+            weight, bias, *norm = (weights[name] for name in layer.names)
+            if weights.spec.layer_norm:
                 weight, bias = weight.astype(float), bias.astype(float)
             if gain is not None:  # of the layer before
                 weight, bias = gain.swapaxes(1, 2) * weight, bias + shift @ weight
-            gain, shift = weights.get(f"gain{i}"), weights.get(f"shift{i}")
+            gain, shift = norm or (None, None)
             floor = np.zeros_like(bias)
             if gain is not None and shift is not None:
                 sign = np.where(gain < 0, -1, 1)
@@ -68,11 +63,26 @@ class Networks:
 
 def stacks(networks: list[Weights]) -> list[tuple[Weights, list[int]]]:
     """For each shape, its networks as one stack, and their places in the list."""
-    shapes: dict[frozenset[tuple[str, tuple[int, ...]]], list[int]] = {}
+    groups: dict[Perceptron, list[int]] = {}
     for i, weights in enumerate(networks):
-        shapes.setdefault(frozenset((k, v.shape) for k, v in weights.items()), []).append(i)
-    return [(_stacked([networks[i] for i in group]), group) for group in shapes.values()]
+        groups.setdefault(weights.spec, []).append(i)
+    return [(_stacked([networks[i] for i in group]), group) for group in groups.values()]
 
 
 def _stacked(networks: list[Weights]) -> Weights:
-    return {name: np.concatenate([weights[name] for weights in networks]) for name in networks[0]}
+    arrays = {name: np.concatenate([weights[name] for weights in networks]) for name in networks[0]}
+    return Weights(arrays and replace(networks[0].spec, count=len(networks)), arrays)
+
+
+def rescaled(weights: Weights, factor: float, shift: float) -> Weights:
+    """The same networks, with their outputs multiplied and then shifted."""
+    weight, bias = weights.spec.layers[-1].names
+    return weights | {weight: weights[weight] * factor, bias: weights[bias] * factor + shift}
+
+
+def with_outputs(weights: Weights, linear: Callable[[np.ndarray], np.ndarray]) -> Weights:
+    """The same networks, with a linear map of the last axis folded into their last layer."""
+    last = {name: linear(weights[name]) for name in weights.spec.layers[-1].names}
+    outputs = next(iter(last.values())).shape[-1]
+    spec = replace(weights.spec, sizes=(*weights.spec.sizes[:-1], outputs))
+    return Weights(spec, {**weights, **last})

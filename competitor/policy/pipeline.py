@@ -9,13 +9,14 @@ import numpy as np
 from competitor.policy.ace import Ensemble
 from competitor.policy.features import Features
 from competitor.policy.pixels import Pixels
+from competitor.policy.spec import Unknown
 from competitor.policy.window import Window
-from envfarm.envs.actions import ActionChoice, ActionScale
+from envfarm.envs.actions import ActionChoice, ActionParts, Actions, ActionScale
 from envfarm.envs.layout import Layout, LayoutError
 
 MAX_WINDOW = 64
 MAX_SKIP = 1000
-_ORDER = "skip:1 flatten:1 ((features|pixels):1 )?window:1 (scale|choose):1"
+_ORDER = "skip:1 flatten:1 ((features:1|pixels:[12]) )?window:1 (scale|choose|assemble):1"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Pipeline:
     skip: int  # simulator frames for each decision
     layout: Layout
     window: int  # decisions' observations that the policy sees
-    scale: ActionScale | ActionChoice
+    scale: Actions
     features: Features | None = None  # None shows the flat observation as it is
     narrowed: bool = False  # `scale` covers only a part of the env's range
     pixels: Pixels | None = None  # in place of `features`, for an observation that is a picture
@@ -58,6 +59,8 @@ class Pipeline:
         }
         if isinstance(self.scale, ActionChoice):
             stages["choose"] = self.scale.to_data()
+        elif isinstance(self.scale, ActionParts):
+            stages["assemble"] = self.scale.to_data()
         else:
             narrowed = {"narrowed": True} if self.narrowed else {}
             stages["scale"] = {"bounds": self.scale.to_data(), **narrowed}
@@ -67,7 +70,7 @@ class Pipeline:
     def from_data(cls, stages: list[dict[str, Any]]) -> "Pipeline":
         found = " ".join(f"{stage['stage']}:{stage['version']}" for stage in stages)
         if not re.fullmatch(_ORDER, found):
-            raise ValueError(f"this release cannot run the stages {found}; upgrade competitor")
+            raise Unknown(f"this release cannot run the stages {found}")
         data = {
             stage["stage"]: {k: v for k, v in stage.items() if k not in ("stage", "version")}
             for stage in stages
@@ -78,11 +81,16 @@ class Pipeline:
         layout = Layout.from_data(data["flatten"]["leaves"])
         features = Features(layout.size, **data["features"]) if "features" in data else None
         pixels = Pixels(**data["pixels"]) if "pixels" in data else None
-        if "choose" in data:
-            return cls(
-                skip, layout, window, ActionChoice(**data["choose"]), features, False, pixels
+        scale: Actions
+        if "scale" in data:
+            scale = ActionScale(**data["scale"]["bounds"])
+        else:
+            scale = (
+                ActionChoice(**data["choose"])
+                if "choose" in data
+                else ActionParts(**data["assemble"])
             )
-        scale, narrowed = ActionScale(**data["scale"]["bounds"]), "narrowed" in data["scale"]
+        narrowed = "narrowed" in data.get("scale", {})
         return cls(skip, layout, window, scale, features, narrowed, pixels)
 
 
@@ -111,7 +119,7 @@ class Controller:
         self.pipeline = pipeline
         self.policy = policy
         self._window = pipeline.sight()
-        self._held = np.empty(0)
+        self._decision = np.empty(0)
         self._frames_left = 0
 
     def reset(self) -> None:
@@ -119,13 +127,13 @@ class Controller:
         self._window.reset()
         self._frames_left = 0
 
-    def act(self, observation: Any) -> np.ndarray:
+    def act(self, observation: Any) -> Any:
         """Call once for each simulator frame. The action is held through the frame skip."""
         if not self._frames_left:
-            self._held = self.pipeline.scale(self.decide(self.pipeline.layout.flatten(observation)))
+            self._decision = self.decide(self.pipeline.layout.flatten(observation))
             self._frames_left = self.pipeline.skip
         self._frames_left -= 1
-        return self._held.copy()
+        return self.pipeline.scale(self._decision)
 
     def decide(self, frame: np.ndarray) -> np.ndarray:
         """One decision, from a flat observation to an action in [-1, 1]."""

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from competitor.rollout.bout import WHOLE
 from competitor.runs import tables
 from competitor.runs.run import Run
+from competitor.tagged import tagged
 
 # These say where a run went or when it ended, and not how it learnt.
 _INCIDENTAL = (
@@ -18,6 +21,10 @@ _INCIDENTAL = (
     *("keep_snapshots", "validate_interval", "step_timeout"),
     *("recycle_memory", "recycle_steps", "recycle_episodes"),
 )
+_DRAWN = {
+    tables.EPISODES: ("steps", "seconds", "real_return", "length", "task"),
+    tables.VALIDATIONS: tables.COLUMNS[tables.VALIDATIONS][1:],
+}
 _FROM_CURVES = {
     "train/train_reward": (tables.EPISODES, "real_return"),
     "validate/reward": (tables.VALIDATIONS, "actor"),
@@ -31,26 +38,40 @@ class History:
         self.name = str(run.path)
         self.settings: dict[str, Any] = {
             "env": run.task.id,
-            **{f"env-arg {key}": value for key, value in run.task.args.items()},
+            **{f"env-arg {key}": value for key, value in tagged(run.task.args).items()},
             **({"init_from": run.origin["source"]} if run.origin else {}),
-            **run.config.values(),
+            **run.to_data()["settings"],
         }
-        self._rows = {name: tables.read(run.path / name) for name in tables.COLUMNS}
-        whole = ("fell", "timed out")
-        self._rows[tables.EPISODES] = [r for r in self._rows[tables.EPISODES] if r["end"] in whole]
+        # Column by column, since a run may have millions of episodes. NaN stands for no value.
+        self._columns = {
+            table: {name: array("d") for name in names} for table, names in _DRAWN.items()
+        }
+        for table, names in _DRAWN.items():
+            ends = ("end",) if table == tables.EPISODES else ()
+            for row in tables.rows(run.path / table, (*names, *ends)):
+                if not ends or row["end"] in WHOLE:
+                    self._add(table, row)
         if not run.launches or run.launches[0].get("step"):
             self._add_from_curves(run.launches[0]["step"] if run.launches else self.status["steps"])
 
     @property
     def tasks(self) -> set[int]:
-        return {row["task"] for row in self._rows[tables.EPISODES] if row.get("task") is not None}
+        tasks = np.asarray(self._columns[tables.EPISODES]["task"])
+        return set(np.unique(tasks[np.isfinite(tasks)]).astype(int).tolist())
 
     def curve(self, table: str, x: str, y: str, task: int | None = None) -> np.ndarray:
         """[2, points], in order."""
-        rows = (row for row in self._rows[table] if task is None or row.get("task") == task)
-        pairs = [(row[x], row[y]) for row in rows if row.get(y) is not None]
-        points = np.array(sorted(pairs, key=lambda pair: pair[0]), float).reshape(-1, 2)
-        return points[np.isfinite(points).all(1)].T
+        columns = self._columns[table]
+        points = np.array([columns[x], columns[y]])
+        wanted = np.isfinite(points).all(0)
+        if task is not None:
+            wanted &= np.asarray(columns["task"]) == task
+        points = points[:, wanted]
+        return points[:, np.argsort(points[0], kind="stable")]
+
+    def _add(self, table: str, row: dict[str, Any]) -> None:
+        for name, column in self._columns[table].items():
+            column.append(np.nan if (value := row.get(name)) is None else value)
 
     def _add_from_curves(self, last_step: int) -> None:
         """Format version 1 had no tables, so its steps are known only to TensorBoard."""
@@ -64,7 +85,7 @@ class History:
                     if value.tag in _FROM_CURVES and event.step <= last_step:
                         table, column = _FROM_CURVES[value.tag]
                         row = {"steps": event.step, "seconds": passed, column: value.simple_value}
-                        self._rows[table].append(row)
+                        self._add(table, row)
 
 
 def _events(file: Path) -> Iterator[Any]:

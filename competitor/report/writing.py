@@ -10,14 +10,14 @@ from pathlib import Path
 
 from competitor import storage
 from competitor.errors import CompetitorError
+from competitor.evaluation.arena import open_to_watch
 from competitor.report import charts
 from competitor.report.history import History, grouped
 from competitor.report.page import MARK, Film, page
-from competitor.rollout.playback import frame_rate
 from competitor.runs.choice import choose
 from competitor.runs.run import Run
 from competitor.video import Video
-from competitor.workers.leases import open_to_watch
+from envfarm.envs.simulator import frame_rate
 from envfarm.errors import EnvfarmError
 
 MOST_RUNS = 100

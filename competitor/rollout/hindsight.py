@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from competitor.errors import SettingsError
-from competitor.memory.batches import Batches
-from competitor.policy.normaliser import Normaliser
 from envfarm.envs.layout import Layout
 from envfarm.envs.simulator import Simulator
 from envfarm.errors import EnvfarmError
@@ -35,15 +33,6 @@ class Goals:
         self.achieved, self.desired, self.shape = achieved[0], desired[0], desired[1]
         self.size = self.desired.stop - self.desired.start
 
-    def replace(
-        self, batches: Batches, chosen: np.ndarray, goals: np.ndarray, normaliser: Normaliser
-    ) -> None:
-        """Put `goals` in every frame of the `chosen` transitions' normalised windows."""
-        goals = Normaliser(*(part[self.desired] for part in normaliser))(goals)
-        for windows in (batches.observation, batches.next_observation):
-            frames = windows.reshape(*chosen.shape, -1, len(normaliser.mean))
-            frames[chosen, :, self.desired] = goals[:, None]
-
 
 class Relabeller:
     def __init__(self, simulator: Simulator, layout: Layout, strategy: str, count: int) -> None:
@@ -57,7 +46,11 @@ class Relabeller:
         self._reward, self._terminated = reward, _method(simulator, "compute_terminated")
 
     def __call__(
-        self, frames: np.ndarray, infos: list[dict[str, Any]], fell: bool, rng: np.random.Generator
+        self,
+        frames: np.ndarray,
+        infos: list[dict[str, Any]],
+        terminated: bool,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """[steps, count, goal + 2], from the frame and the info after each step."""
         steps, shape = len(frames), self._goals.shape
@@ -66,7 +59,7 @@ class Relabeller:
         picks = rng.integers(earliest[:, None], steps, (steps, self._count))
         outcomes = np.zeros((steps, self._count, 2), np.float32)
         # Success ends an episode only under the goal that it was for; a fall does under any.
-        outcomes[-1, :, 1] = fell and not np.all(infos[-1].get("is_success", False))
+        outcomes[-1, :, 1] = terminated and not np.all(infos[-1].get("is_success", False))
         for (step, slot), pick in np.ndenumerate(picks):
             pair = achieved[step].reshape(shape), achieved[pick].reshape(shape), infos[step]
             outcomes[step, slot, 0] = np.asarray(self._reward(*pair)).item()

@@ -19,7 +19,7 @@ class Watcher(Protocol):
     def see(self, window: np.ndarray, action: np.ndarray, reward: float, frames: int) -> None:
         """One decision: what the agent saw, what it did, and what came of it."""
 
-    def notes(self, last_window: np.ndarray, fell: bool) -> dict[str, Any]: ...
+    def notes(self, last_window: np.ndarray, terminated: bool, /) -> dict[str, Any]: ...
 
 
 class Appraisal:
@@ -44,9 +44,9 @@ class Appraisal:
             self._values[len(self._rewards)] = self._value(window, action)
         self._rewards.append(reward)
 
-    def notes(self, last_window: np.ndarray, fell: bool) -> dict[str, Any]:
+    def notes(self, last_window: np.ndarray, terminated: bool) -> dict[str, Any]:
         # Past a time limit there is only the critic's own word for what would have come.
-        future = 0.0 if fell else self._value(last_window, self._policy(last_window))
+        future = 0.0 if terminated else self._value(last_window, self._policy(last_window))
         returns = []
         for step, reward in reversed(list(enumerate(self._rewards))):
             future = reward + self._discount * future

@@ -1,6 +1,7 @@
 """A trained agent, and its file."""
 
 import os
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,18 +13,22 @@ from competitor.errors import AgentError
 from competitor.figures import short
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Controller, Pipeline
+from competitor.policy.task import Task
 
 if TYPE_CHECKING:
-    from competitor.rollout.playback import Episode
+    from competitor.rollout.bout import Episode
 
-
-@dataclass(frozen=True)
-class Task:
-    """The env that an agent was trained on."""
-
-    id: str
-    args: dict[str, Any] = field(default_factory=dict)
-    frame_limit: int | None = None  # where we cut episodes, if the env does not first
+_RETRAIN = "Train one here with `competitor train ID --out RUN`"
+# How files begin that people take for agents, what they are, and what to do
+_FOREIGN = (
+    (rb"PK\x03\x04", "a zip, as Stable-Baselines3 and torch save", f"{_RETRAIN}."),
+    (rb"\x80[\x02-\x05][\x95}c(\]]", "a pickle, which is never opened", f"{_RETRAIN}."),
+    (
+        rb"\x08[\x03-\x1f][\x12:]",
+        "an ONNX model",
+        "To score it, name it model.onnx and run `competitor rehearse ITS_FOLDER --task ID`.",
+    ),
+)
 
 
 class Agent(Controller):
@@ -35,6 +40,11 @@ class Agent(Controller):
         super().__init__(pipeline, policy)
         self.task = task
         self.score = score  # the mean return in validation, if it had one
+
+    @property
+    def stage(self) -> tuple[dict[str, Any], int]:
+        """Equal for those of a curriculum's agents whose scores compare."""
+        return self.task.own_args, self.pipeline.skip
 
     def __str__(self) -> str:
         steps = [member.step for member in self.policy.members]
@@ -50,12 +60,13 @@ class Agent(Controller):
         """Play one episode of a raw env or a fastenv. See `competitor.rollout.playback.play`."""
         from competitor.rollout.playback import play  # Gymnasium, which acting alone does without
 
+        options = {"frame_limit": self.task.frame_limit} | options
         return play(self, env, realtime=realtime, noise_level=noise_level, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         policy, arrays = self.policy.to_data()
         content = {
-            "task": asdict(self.task),
+            "task": self.task.to_data(),
             "stages": self.pipeline.to_data(),
             "policy": policy,
             "score": self.score,
@@ -66,6 +77,7 @@ class Agent(Controller):
     def read(cls, path: Path) -> "Agent":
         fix = "Use another copy, or another of the run's agents through --pick."
         with storage.reading(path, AgentError, fix):
+            _refuse_foreign(path)
             content, arrays = storage.read_arrays(path, "agent")
             pipeline = Pipeline.from_data(content["stages"])
             policy = Ensemble.from_data(content["policy"], arrays)
@@ -75,4 +87,12 @@ class Agent(Controller):
             action = policy(np.tile(mean, (pipeline.window, 1)))
             if action.shape != (pipeline.scale.size,) or not np.isfinite(action).all():
                 raise storage.Damaged("its networks give no usable action")
-            return cls(pipeline, policy, Task(**content["task"]), content["score"])
+            return cls(pipeline, policy, Task.from_data(content["task"]), content["score"])
+
+
+def _refuse_foreign(path: Path) -> None:
+    with path.open("rb") as file:
+        head = file.read(9)
+    for pattern, what, fix in _FOREIGN if head[8:] != b"{" else ():  # where ours have their header
+        if re.match(pattern, head):
+            raise AgentError(f"{path} is {what}, and not one of our .agent files. {fix}")

@@ -20,7 +20,7 @@ class Checkpoints:
         self.notes: list[str] = []  # on damage that `load` found
         self.kept: list[Manifest] = []  # newest first
         self._run = run
-        self._folder = run.path / "checkpoint"
+        self._folder = run.folder / "checkpoint"
         self._memory = memory
         self._segments: list[list[int]] = []  # the first row of each, and the one after its last
         self._stored = 0  # rows
@@ -40,7 +40,7 @@ class Checkpoints:
         files = {"number": number, "segments": list(self._segments), "written": self._stored}
         kept = [files | content, *self.kept[:1]]
         for name, manifest in reversed(list(zip(MANIFESTS, kept, strict=False))):
-            storage.write_json(self._run.path / name, "checkpoint", manifest)
+            storage.write_json(self._run.folder / name, "checkpoint", manifest)
         self.kept = kept
         for name in self._files() - set().union(*map(files_of, kept)):
             (self._folder / name).unlink()
@@ -49,7 +49,7 @@ class Checkpoints:
         """Record how the run ended, and keep the last checkpoint as it is."""
         if self.kept:
             marked = self.kept[0] | {"state": state}
-            storage.write_json(self._run.path / MANIFESTS[0], "checkpoint", marked)
+            storage.write_json(self._run.folder / MANIFESTS[0], "checkpoint", marked)
 
     def load(self) -> tuple[dict[str, Any], storage.Arrays] | None:
         """Fill the memory, and return what `save` was given. Damaged files are set aside."""
@@ -59,7 +59,7 @@ class Checkpoints:
         self._segments, self._stored = list(found.manifest["segments"]), found.manifest["written"]
         if found.notes:
             unused = [self._folder / name for name in self._files() - files_of(found.manifest)]
-            for file in [self._run.path / MANIFESTS[0]] * found.fell_back + unused:
+            for file in [self._run.folder / MANIFESTS[0]] * found.fell_back + unused:
                 storage.set_aside(file, self._run.damaged)
         return found.manifest, found.arrays
 

@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from competitor.errors import AgentError
-from competitor.runs.agent import Agent, Task
+from competitor.runs.agent import Agent
+from competitor.policy.task import Task
+from competitor.runs.relocation import relocated
+from competitor.config.request import wrapper_ids
+from envfarm.envs import handed
 from competitor.runs.run import Run
 from envfarm.envs import ids
 from envfarm import limits
@@ -32,25 +36,43 @@ def load(source: str | os.PathLike[str], pick: str | int | None = None) -> Agent
 def choose(
     source: str | os.PathLike[str],
     pick: str | int | None,
-    env: str | None,
+    env: Any,
     env_args: Mapping[str, Any] | None,
 ) -> Choice:
     agent, label, run = _open(source, pick)
-    # In a curriculum, each agent has the arguments of its own stage.
-    task = replace(run.task, args=agent.task.args) if run else agent.task
+    task, home, given = agent.task, None, dict(env_args or {})
+    if run:  # in a curriculum, each agent has the arguments of its own stage
+        task, home, notes = relocated(run, run.path)
+        wrappers = {ids.WRAPPERS: task.wrappers} if task.wrappers else {}
+        task = replace(task, args=agent.task.args | wrappers)
+        label = ". ".join([label, *(note.rstrip(".") for note in notes if not env)])
     if env:
-        # Arguments belong to their env, though its file may have moved.
-        same = ids.split(env)[1] == ids.split(task.id)[1]
-        task = replace(task, id=env, args=task.args if same else {})
-    elif not run and ":" in task.id:
-        raise AgentError(
-            f"{source} was trained on {task.id!r}, and an agent file alone never causes an import. "
-            "If you trust that code, name it with --env."
-        )
-    task = replace(task, args=task.args | dict(env_args or {}))
-    home = run.home if run and not env else None
+        env = handed.id_of(env)
+        task, home = replace(task, id=env, args=task.args if is_same_env(env, task.id) else {}), None
+    if ids.WRAPPERS in given:
+        given[ids.WRAPPERS] = wrapper_ids(given[ids.WRAPPERS])
+    for code, named, option in (
+        (task.id, env, "--env"),
+        *((wrapper, ids.WRAPPERS in given, "--wrapper") for wrapper in task.wrappers),
+    ):
+        if not (run or named or is_harmless(code)):
+            raise AgentError(
+                f"{source} was trained on {code!r}, and an agent file alone never causes an "
+                f"import. If you trust that code, name it with {option}."
+            )
+    task = replace(task, args=task.args | given)
     step_timeout = run.config.run.step_timeout if run else limits.STEP_TIMEOUT
     return Choice(agent, label, task, home, step_timeout)
+
+
+def is_same_env(first: str, second: str) -> bool:
+    """Its file may have moved, and a factory need not have a name."""
+    return ids.split(first)[1] == ids.split(second)[1] or any(map(handed.is_handed, (first, second)))
+
+
+def is_harmless(code_id: str) -> bool:
+    """Whether a file may name it: it imports nothing that this program has not chosen."""
+    return ":" not in code_id or handed.is_held(code_id)
 
 
 def _open(source: str | os.PathLike[str], pick: str | int | None) -> tuple[Agent, str, Run | None]:

@@ -1,36 +1,34 @@
-"""A run folder: what is where, who may write to it, and what it says of itself."""
+"""A run folder: what is where, and what it says of itself."""
 
-import fcntl
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from competitor import storage
 from competitor.errors import AgentError, RunError
-from competitor.memory.symmetry import Symmetry
-from competitor.runs.agent import Agent, Task
-from competitor.policy.pipeline import Pipeline
 from competitor.runs.advice import advise
-from competitor.config.settings import Config
+from competitor.runs.agent import Agent
+from competitor.runs.lock import Lock, is_locked
+from competitor.runs.record import Record
 
 MANIFESTS = ("checkpoint.json", "checkpoint/previous.json")  # newest first
 PICKS = ("best", "latest", "ensemble")
 RESTORE = "Restore it from a copy. The run's .agent files still open on their own."
+_SPARE = "checkpoint/run.json"
 
 
-class Run:
-    """Opening one only reads, and is safe while it trains."""
+class Run(Record):
+    """Opening one only reads, and is safe while it trains. Its trainer gives its `lock`."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        self.damaged = self.path / "damaged"  # where files that failed their checks are moved
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(self, path: str | os.PathLike[str], lock: Lock | None = None) -> None:
+        self._path, self._lock = Path(path), lock
         self.notes: list[str] = []
-        file, self._spare = self.path / "run.json", self.path / "checkpoint" / "run.json"
-        if not file.exists() and not self._spare.exists():
+        file, spare = self.path / "run.json", self.path / _SPARE
+        if not file.exists() and not spare.exists():
             raise RunError(
                 f"{self.path} is not a run: there is no {file}. Name a folder that "
                 "`competitor train --out` made."
@@ -38,61 +36,41 @@ class Run:
         try:
             self._read(file)
         except RunError as error:
-            if not (error.damage and self._spare.exists()):
+            if not (error.damage and spare.exists()):
                 raise
-            self._read(self._spare)
-            self.notes.append(f"{error.damage} Took its copy, {self._spare}, which has no edits.")
+            self._read(spare)
+            self.notes.append(f"{error.damage} Took its copy, {spare}, which has no edits.")
 
     def _read(self, file: Path) -> None:
         with storage.reading(file, RunError, RESTORE):
-            content = storage.read_json(file, "run")
-            self.task = Task(**content["task"])
-            self.pipeline = Pipeline.from_data(content["stages"])
-            # Version 1 never pruned, and had nothing after `home`.
-            self.config = Config.of({"keep_snapshots": None} | content["settings"])
-            self.farm: list[str] | None = content["farm"]
-            self.home: str = content["home"]  # the working folder that the env's id is relative to
-            self.fingerprint: dict[str, dict[str, str]] = content.get("fingerprint", {})
-            self.origin: dict[str, Any] | None = content.get("origin")  # of --init-from
-            self.launches: list[dict[str, Any]] = content.get("launches", [])
-            self.names: list[str] = content.get("names") or self.pipeline.names  # of the features
-            self.symmetry = Symmetry(*content["symmetry"]) if content.get("symmetry") else None
-            self.stage: int = content.get("stage", 0)  # `task` and `pipeline` are this stage's
-            self.current = self.config.at(self.stage)
+            super().__init__(**vars(Record.from_data(storage.read_json(file, "run"))))
 
     def __fspath__(self) -> str:
         return str(self.path)
 
-    @classmethod
-    def write(
-        cls,
-        path: Path,
-        task: Task,
-        pipeline: Pipeline,
-        config: Config,
-        farm: list[str] | None,
-        home: str,
-        **more: Any,
-    ) -> "Run":
-        """Describe a new run, or one that resumes with other settings. Hold its `lock`."""
-        content = {
-            "task": asdict(task),
-            "home": home,
-            "farm": farm,
-            "settings": config.values(),
-            "stages": pipeline.to_data(),
-            **more,
-        }
-        storage.write_json(path / "run.json", "run", content)
-        return cls(path)
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._lock.path if self._lock else self._path
+
+    @property
+    def folder(self) -> Path:
+        """The path to write through."""
+        return self._lock.folder if self._lock else self._path
+
+    @property
+    def damaged(self) -> Path:
+        """Where files that failed their checks are moved."""
+        return self.folder / "damaged"
 
     def back_up(self) -> None:
-        storage.replace(self._spare, (self.path / "run.json").read_bytes())
+        storage.replace(self.folder / _SPARE, (self.folder / "run.json").read_bytes())
 
-    def agent_path(self, pick: str | int) -> Path:
-        if pick in PICKS:
-            return self.path / f"{pick}.agent"
-        return self.path / "snapshots" / f"{int(pick)}.agent"
+    def agent_path(self, pick: str | int, to_write: bool = False) -> Path:
+        name = f"{pick}.agent" if pick in PICKS else f"snapshots/{int(pick)}.agent"
+        return (self.folder if to_write else self.path) / name
 
     @property
     def snapshots(self) -> list[int]:
@@ -164,38 +142,9 @@ def refuse_occupied(path: Path) -> None:
     """A new run never overwrites anything."""
     if (path / "run.json").exists() or (path / MANIFESTS[0]).exists():
         raise RunError(
-            f"{path} already holds a run. Carry it on with `competitor train --resume {path}`, "
+            f"{path} already holds a run. Carry it on with `competitor train --resume {shlex.quote(str(path))}`, "
             "or choose another --out."
         )
     leftovers = {"lock", "run.json" + storage.PARTIAL}  # of a start that was killed
     if path.exists() and (not path.is_dir() or set(os.listdir(path)) - leftovers):
         raise RunError(f"{path} exists and is not an empty folder. Choose another --out.")
-
-
-@contextmanager
-def lock(path: Path) -> Iterator[None]:
-    """Be the run's only writer. The system drops the lock of a trainer that dies."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        file = (path / "lock").open("a")
-    except OSError as error:
-        raise RunError(f"Cannot write to {path}: {error.strerror}. Use another folder.") from None
-    with file:
-        for _ in range(10):  # `is_locked` holds it too, for an instant
-            with suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.05)
-        else:
-            raise RunError(f"Another process is training {path}. Stop that one first.")
-        (path / "live.json").unlink(missing_ok=True)
-        yield
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        with (path / "lock").open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

@@ -4,7 +4,10 @@ import codecs
 import csv
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from competitor.runs.run import Run
 from pathlib import Path
 from typing import Any
 
@@ -25,34 +28,41 @@ COLUMNS = {
     ),
 }
 _TEXT = ("exploration", "end", "farm")
+_TAIL_BYTES = 32 << 20  # more than is written between two saves
 
 Row = dict[str, Any]
 
 
 def read(path: Path) -> list[Row]:
+    return sorted(rows(path), key=lambda row: int(row[COLUMNS[path.name][0]]))
+
+
+def rows(path: Path, wanted: Sequence[str] | None = None) -> Iterator[Row]:
     """Whole rows only, so the run may be live. The file may have been through a spreadsheet."""
     columns = COLUMNS[path.name]
     with storage.reading(path, RunError, "Restore it, or delete it."):
-        data = path.read_bytes() if path.exists() else b""
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\0", "")
-        lines = [line for line in text.splitlines() if line.strip(" ,;\t")]
-        if len(lines) < 2:
-            return []
-        try:
-            heading, *cells = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
-        except csv.Error as error:
-            raise storage.Damaged(error) from None
-        names = [name.strip().lower() for name in heading]
-        if missing := [name for name in columns if name not in names]:
-            raise storage.Damaged(f"it has no column {missing[0]}")
-        if len(cells[-1]) < len(names):  # it is still being written
-            cells.pop()
-        if short := [row[0] for row in cells if len(row) < len(names)]:
-            raise storage.Damaged(f"the row that starts with {short[0][:20]!r} lacks columns")
-        places = [(name, names.index(name)) for name in columns]
-        rows = [{name: _value(name, row[place].strip()) for name, place in places} for row in cells]
-        return sorted(rows, key=lambda row: int(row[columns[0]]))
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        with path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace") as text:
+            whole = (line.replace("\0", "") for line in text)
+            lines = (line for line in whole if line.strip(" ,;\t\n"))
+            first = next(lines, "")
+            try:
+                reader = csv.reader(chain([first], lines), delimiter=max(",;\t", key=first.count))
+                names = [name.strip().lower() for name in next(reader)]
+                places = [(name, names.index(name)) for name in wanted or columns if name in names]
+                missing = [name for name in columns if name not in names]
+                for row in reader:
+                    if missing:
+                        raise storage.Damaged(f"it has no column {missing[0]}")
+                    if len(row) >= len(names):
+                        yield {name: _value(name, row[place].strip()) for name, place in places}
+                    elif next(reader, None):  # or else it is still being written
+                        raise storage.Damaged(f"the row that starts with {row[0][:20]!r} lacks columns")
+            except csv.Error as error:
+                raise storage.Damaged(error) from None
 
 
 def _value(column: str, cell: str) -> Any:
@@ -64,19 +74,36 @@ def _value(column: str, cell: str) -> Any:
 class Table:
     """Starts with the first `rows` rows of the file: those that the checkpoint knows of."""
 
-    def __init__(self, path: Path, rows: int, damaged: Path) -> None:
+    def __init__(self, run: Run, name: str, rows: int) -> None:
         self.rows = rows
         self.note = ""
-        self._path, self._columns = path, COLUMNS[path.name]
+        self._path, self._columns = run.folder / name, COLUMNS[name]
         self._unwritten: list[Row] = []
+        if self._cut_short():
+            return
         try:
-            kept = [row for row in read(path) if row[self._columns[0]] <= rows]
+            kept = [row for row in read(run.path / name) if row[self._columns[0]] <= rows]
         except RunError as error:
             if not error.damage:
                 raise
-            storage.set_aside(path, damaged)
-            kept, self.note = [], f"{error.damage} Moved it to {damaged}, and began another."
-        storage.replace(path, self._text(kept, heading=True))
+            storage.set_aside(self._path, run.damaged)
+            kept, self.note = [], f"{error.damage} Moved it to damaged/, and began another."
+        storage.replace(self._path, self._text(kept, heading=True))
+
+    def _cut_short(self) -> bool:
+        """A file that is as we left it need only lose its end, however long it is."""
+        heading, last = self._text([], heading=True), b"\n%d," % self.rows
+        with suppress(FileNotFoundError), self._path.open("r+b") as file:
+            if file.read(len(heading)) != heading:
+                return False
+            start = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            before, found, after = file.read().rpartition(last)
+            row, newline, _ = after.partition(b"\n")
+            previous = before.rpartition(b"\n")[2].partition(b",")[0]
+            if found and newline and previous == b"%d" % (self.rows - 1):
+                file.truncate(start + len(before + last + row + newline))
+                return True
+        return False
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.rows += 1

@@ -1,1 +1,1 @@
-"""The one training loop, and its parts."""
+"""The one loop, and what orders it: the start, the pace, the stages and the stop."""

@@ -1,19 +1,24 @@
 """Collection: gives simulators their next stretch of an episode, and stores what comes back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from competitor.config.settings import RunSettings
-from competitor.learners.heads import Learning
+from competitor.evaluation.trial import TRAINING_SEEDS
+from competitor.learners.heads import Heads
 from competitor.policy.ace import Ensemble
-from competitor.rollout.actors import ACTIONS, NONE, PARAMETERS, RANDOM, SAMPLED
-from competitor.rollout.program import FELL, TIMED_OUT, Chunk, Start
-from competitor.workers.lane import Done, Job, Lane
+from competitor.rollout.actors import Actor, ParameterNoise
+from competitor.rollout.bout import TERMINAL, WHOLE
+from competitor.rollout.messages import Chunk, Job, Start
+from competitor.workers.lane import Done, Lane
 
 CHUNK_STEPS = 50  # a simulator gets the learner's newest actor at least this often
-SEEDS = (2_000_000, 2**31)  # above those of validation, and those that users evaluate on
 SCOUT_STEPS = 2000  # from one scout to the next
+# Episodes this short are played several to a call. That changes the order of random draws, so a
+# reproducible run does it only where it would otherwise crawl.
+SHORT_STEPS = {False: 6, True: 2}
 
 FAULT, FARM_LOST = "fault", "farm lost"  # further ways for an episode to end
 
@@ -23,14 +28,17 @@ class Ending:
     """An episode as far as it is stored. `end` is empty while it goes on."""
 
     start: Start
+    at_random: bool  # it began in the warm-up; if it outlasts that, its actor takes over
     head: int = 0
     scout: Ensemble | None = None  # the snapshot that plays it, if one does
     tail: int | None = None  # the memory row that it has reached
+    steps: int = 0
     shaped_return: float = 0.0
     real_return: float = 0.0
     length: int = 0
     end: str = ""
     task: int | None = None  # among several
+    info: dict[str, Any] = field(default_factory=dict)
 
 
 class Collection:
@@ -39,14 +47,13 @@ class Collection:
     They tell when a validation is worth its steps, and cost none, since they are learnt from.
     """
 
-    def __init__(self, settings: RunSettings, learning: Learning, rng: np.random.Generator) -> None:
+    def __init__(self, settings: RunSettings, heads: Heads, rng: np.random.Generator) -> None:
         self.steps = 0
         self.episodes = 0
-        self._settings = settings
-        self._learning = learning
-        self._rng = rng
+        self._settings, self._heads, self._rng = settings, heads, rng
         self._playing: dict[Lane, Ending] = {}
         self._scouted_at = settings.warmup
+        self._usual_steps = float(CHUNK_STEPS)  # in recent episodes
 
     def in_episode(self, lane: Lane) -> bool:
         return lane in self._playing and self.steps < self._settings.steps
@@ -58,92 +65,94 @@ class Collection:
         scout = None
         if self._scout_is_due():
             self._scouted_at = self.steps
-            scout = self._learning.snapshot(self.steps)
+            scout = self._heads.snapshot(self.steps, self._settings.vote)
         head = int(self._rng.integers(self._settings.heads))
-        episode = self._playing[lane] = Ending(self._start(bool(scout)), head, scout)
-        return self._job(episode, episode.start, most_steps)
+        start = self._start(head, bool(scout))
+        episode = self._playing[lane] = Ending(start, self._warming_up, head, scout)
+        return self._job(episode, start, most_steps)
 
     def further_job(self, lane: Lane, most_steps: int) -> Job | None:
         """To follow a lane's present job, wherever that ends; so only where any episode will do."""
-        episode = self._playing.get(lane)
-        if self._settings.heads > 1 or self._scout_is_due() or (episode and episode.scout):
+        if not self._any_will_do(self._playing.get(lane)):
             return None
         promised = self._settings.steps - most_steps
         if self.steps < self._settings.warmup < promised + CHUNK_STEPS:
             return None  # whether it falls within the warm-up is not yet known
-        start = self._start(scout=False)
-        return self._job(Ending(start), start, most_steps, carry_on=True)
+        start = self._start()
+        return self._job(Ending(start, self._warming_up), start, most_steps, carry_on=True)
+
+    @property
+    def _warming_up(self) -> bool:
+        return self.steps < self._settings.warmup and not self._heads.inherited
+
+    def _any_will_do(self, episode: Ending | None) -> bool:
+        return not (self._settings.heads > 1 or self._scout_is_due() or (episode and episode.scout))
 
     def _job(self, episode: Ending, start: Start | None, most: int, carry_on: bool = False) -> Job:
-        steps, warmup_left = min(CHUNK_STEPS, most), self._settings.warmup - self.steps
-        if warmup_left > 0 and not self._learning.inherited:
-            if start:
-                episode.start = start = replace(start, exploration=RANDOM)
-            return Job(None, start, min(steps, warmup_left), carry_on)
-        return Job(episode.scout or self._learning.actor(episode.head), start, steps, carry_on)
+        s, policy, steps = self._settings, None, min(CHUNK_STEPS, most)
+        if self._warming_up:
+            steps = min(steps, s.warmup - self.steps)
+        else:
+            policy = episode.scout or self._heads.policy(episode.head)
+        short = self._usual_steps <= SHORT_STEPS[s.reproducible] and self._any_will_do(episode)
+        spares = int(steps / self._usual_steps) - 1 if short else 0
+        return Job(policy, start, steps, carry_on, tuple(self._start() for _ in range(spares)))
 
     def _scout_is_due(self) -> bool:
         wanted = self._settings.target_reward is not None
         return wanted and self.steps >= self._scouted_at + SCOUT_STEPS
 
-    def _start(self, scout: bool) -> Start:
-        s, rng = self._settings, self._rng
-        config = self._learning.config
-        kind = NONE if scout else config.algorithm.exploration
-        if not scout and (mixed := s.parameter_noise_share + s.noiseless_share):
-            draw = rng.random()
-            kind = PARAMETERS if draw < s.parameter_noise_share else NONE if draw < mixed else kind
-        noise = 0 if kind == NONE else config.learner.epsilon(self.steps)
-        if kind in (ACTIONS, PARAMETERS):
-            noise = rng.uniform(0, s.noise)
-        return Start(int(rng.integers(*SEEDS)), noise, s.noise_correlation, kind)
+    def _start(self, head: int = 0, scout: bool = False) -> Start:
+        s, rng, actor = self._settings, self._rng, Actor()
+        mixed = s.parameter_noise_share + s.noiseless_share
+        draw = rng.random() if mixed and not scout else 1
+        if not (scout or s.parameter_noise_share <= draw < mixed):
+            actor = self._heads.learners[head].explorer(self.steps, s, rng)
+            if draw < s.parameter_noise_share and not self._warming_up:
+                actor = ParameterNoise(actor.level)
+        return Start(int(rng.integers(*TRAINING_SEEDS)), actor)
 
     def record(self, done: Done) -> Ending | None:
-        """Returns the episode, if it is over."""
+        """`done` is of one episode, which this returns if it is over."""
         episode = self._playing.pop(done.lane, None)
         if episode is None and done.job.start and (done.chunks or done.fault):
-            episode = Ending(done.job.start)
+            episode = Ending(done.job.start, done.job.policy is None)
         if episode is None:
             return None
         chunks = [chunk for chunk in done.chunks if len(chunk.rewards)]
-        if chunks and not self._store(episode, chunks, done.chunks[-1].end == FELL):
+        if chunks and not self._store(episode, chunks, done.chunks[-1].end in TERMINAL):
             return None
         if done.loss:
-            self._hand_over(episode)
             episode.end = FAULT if done.simulator_failed else FARM_LOST
-            return episode if done.fault else None
-        episode.end = done.chunks[-1].end
-        if not episode.end:
+        elif (last := done.chunks[-1]).end:
+            episode.end, episode.task, episode.info = last.end, last.notes.get("task"), last.info
+            self.episodes += episode.end in WHOLE
+            self._usual_steps += (max(episode.steps, 1) - self._usual_steps) / 5
+        else:
             self._playing[done.lane] = episode
             return None
-        self.episodes += episode.end in (FELL, TIMED_OUT)
-        episode.task = done.chunks[-1].notes.get("task")
-        self._hand_over(episode)
-        return episode
+        if episode.tail is not None and not (episode.at_random or episode.scout):
+            self._heads.memory.end(episode.tail)
+        return episode if done.fault or not done.loss else None
 
-    def _hand_over(self, episode: Ending) -> None:
-        if episode.tail is not None and episode.start.exploration == SAMPLED:
-            self._learning.feed.ended(episode.tail)
-
-    def _store(self, episode: Ending, chunks: list[Chunk], fell: bool) -> bool:
+    def _store(self, episode: Ending, chunks: list[Chunk], terminated: bool) -> bool:
         """Returns whether all were wanted. Others may have done a late lane's steps meanwhile."""
-        room = self._settings.steps - self.steps
+        room, memory = self._settings.steps - self.steps, self._heads.memory
         actions, rewards, frames = (
             np.concatenate([getattr(chunk, name) for chunk in chunks])[:room]
             for name in ("actions", "rewards", "frames")
         )
         whole = len(rewards) == sum(len(chunk.rewards) for chunk in chunks)
-        memory = self._learning.memory
         if room and chunks[0].first is not None:
             episode.tail = memory.begin(chunks[0].first)
         if not room or episode.tail is None:
             return False
         relabels = None if chunks[0].relabels is None else chunks[0].relabels[:room]
         episode.tail = memory.extend(
-            episode.tail, actions, rewards, frames, fell and whole, relabels
+            episode.tail, actions, rewards, frames, terminated and whole, relabels
         )
-        self._learning.observe(frames, rewards)
         self.steps += len(rewards)
+        episode.steps += len(rewards)
         episode.shaped_return += float(rewards.sum(dtype=float))
         episode.real_return, episode.length = chunks[-1].real_return, chunks[-1].length
         return whole

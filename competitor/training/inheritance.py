@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from competitor.errors import SettingsError
-from competitor.learners.registry import ALGORITHMS
-from competitor.policy.network import depth
-from competitor.runs.agent import Agent
+from competitor.learners import registry
 from competitor.runs.choice import load
 from competitor.runs.recovery import recover
 from competitor.runs.run import Run
 from competitor.settings import flag
 
 if TYPE_CHECKING:
-    from competitor.learners.heads import Learning
+    from competitor.learners.heads import Heads
 
 
 def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,12 +21,12 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
         raise SettingsError(f"--init-memory needs a run, and {source} is not one. Leave it out.")
     agent = load(source)
     newest, pixels = agent.policy.members[-1], agent.pipeline.pixels
-    actor = newest.actor
+    actor = newest.actor.spec
     old = Run(source).config.values() if os.path.isdir(source) else {}
     fixed = {
-        "hidden": actor["bias0"].shape[-1],
-        "layers": depth(actor) - 1,
-        "layer_norm": "gain0" in actor,
+        "hidden": actor.sizes[1],
+        "layers": len(actor.layers) - 1,
+        "layer_norm": actor.layer_norm,
         "window_length": agent.pipeline.window,
         "pixels": pixels and pixels.side,
         **({"grey": pixels.grey, "pixel_differences": pixels.differences} if pixels else {}),
@@ -48,27 +46,19 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
     for name in given.keys() & {"keep", "drop", "relative", "differences", "action_range"}:
         if given[name] != old.get(name):
             raise SettingsError(f"{flag(name)} comes with the weights of {source}. Leave it out.")
-    kin = [
-        name
-        for name, algorithm in ALGORITHMS.items()
-        if (algorithm.chooses, name == "distral") == (bool(newest.choice), bool(newest.shared))
-    ]
-    algo = given.get("algo", old.get("algo", kin[0]) if newest.choice else kin[0])
-    if algo not in kin:
+    kind = bool(newest.choice), bool(newest.shared)
+    kin = [name for name, one in registry.built_in().items() if (one.chooses, one.shares) == kind]
+    keeps = "algo" in old and (newest.choice or old["algo"] not in kin)
+    algo = given.get("algo", old["algo"] if keeps else kin[0])
+    if ((algorithm := registry.find(algo)).chooses, algorithm.shares) != kind:
         raise SettingsError(
             f"The networks of {source} do not suit --algo {algo}. Use {' or '.join(kin)}."
         )
     return fixed | skip | {"algo": algo}
 
 
-def inherit(learning: "Learning", origin: Mapping[str, Any]) -> None:
-    agent: Agent = load(origin["source"])
-    members = agent.policy.members
-    newest_first = [m for m in reversed(members) if _shapes(m.actor) == _shapes(members[-1].actor)]
-    learning.inherit(newest_first)
+def inherit(heads: "Heads", origin: Mapping[str, Any]) -> None:
+    members = load(origin["source"]).policy.members
+    heads.inherit([m for m in reversed(members) if m.actor.spec == members[-1].actor.spec])
     if origin["memory"]:
-        recover(Run(origin["source"]), learning.memory)
-
-
-def _shapes(weights: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: array.shape for name, array in weights.items()}
+        recover(Run(origin["source"]), heads.memory.ring)

@@ -1,32 +1,45 @@
 """The one training loop. Simulators work while it updates; all decisions are made on its thread."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from competitor import storage
 from competitor.config import curriculum
-from competitor.errors import CompetitorError, Diverged
-from competitor.evaluation.trial import fault_of
+from competitor.config.config import Config
+from competitor.errors import CompetitorError, Diverged, Stuck
 from competitor.evaluation.validation import Result, Validation
-from competitor.learners.heads import Learning
+from competitor.learners.device_copy import DeviceCopy
+from competitor.learners.heads import Heads
+from competitor.memory.replay import Memory
+from competitor.memory.scales import Scales
+from competitor.memory.symmetry import Symmetry
+from competitor.monitoring import events
+from competitor.monitoring.curves import Curves
+from competitor.monitoring.events import Listeners
 from competitor.monitoring.journal import Journal
-from competitor.monitoring.stopping import STAGE, STEPS, TARGET, StopRequest
+from competitor.monitoring.progress import Progress
+from competitor.monitoring.stopping import Signals, Target
 from competitor.policy.ace import Ensemble
-from competitor.rollout.program import NOT_FINITE
+from competitor.policy.pipeline import Pipeline
+from competitor.rollout.bout import WHOLE
 from competitor.runs.agent import Agent
 from competitor.runs.checkpoints import Checkpoints
 from competitor.runs.clock import Clock
 from competitor.runs.run import Run
-from competitor.training.collection import CHUNK_STEPS, Collection
+from competitor.training.collection import CHUNK_STEPS, Collection, Ending
 from competitor.training.inheritance import inherit
 from competitor.training.pace import Pace
 from competitor.workers.crew import Crew
 from competitor.workers.lane import Done
+from envfarm.commandline import printable
 from envfarm.errors import EnvfarmError
+
+STEPS, STAGE = "steps", "stage"  # why the loop ends, beside its listeners' reasons
 
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
 TURN_UPDATES = {"cpu": 8, "cuda": 128}
@@ -37,20 +50,31 @@ MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
 REFILL_STEPS = 1000  # at most, before learning goes on from a memory that was emptied
 
 
-class Trainer:
-    """Starts from the run's last checkpoint, if it has one."""
+def heads_for(
+    config: Config, pipeline: Pipeline, rng: np.random.Generator, symmetry: Symmetry | None = None
+) -> Heads:
+    """New learners, with an empty memory."""
+    s, own, algorithm = config.run, config.learner, config.algorithm
+    warmup = s.warmup if algorithm.unit_rewards else None
+    scales = Scales(s, pipeline.size, own.discount, warmup, bool(pipeline.pixels))
+    copy = partial(DeviceCopy, device=s.device) if s.device != "cpu" else None
+    memory = Memory(s, own, pipeline, scales, rng, s.steps, symmetry, copy)
+    return Heads(algorithm, own, s, memory, s.seed, rng)
 
-    def __init__(self, run: Run, crew: Crew, quiet: bool = False) -> None:
+
+class Trainer:
+    """For one stage. It starts from the run's last checkpoint, if there is one."""
+
+    def __init__(self, run: Run, crew: Crew, listeners: Listeners, quiet: bool = False) -> None:
         self.reason = ""  # why it ended
-        self._run = run
-        self._crew = crew
+        self._run, self._crew, self._listeners = run, crew, listeners
         self._settings = s = run.current.run
         self._rng = np.random.default_rng(s.seed)
         self._pace = Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else s.run_ahead)
-        self._learning = learning = Learning(run.current, run.pipeline, self._rng, run.symmetry)
-        self._collection = Collection(s, learning, self._rng)
+        self.heads = heads_for(run.config, run.pipeline, self._rng, run.symmetry)
+        self._collection = Collection(s, self.heads, self._rng)
         self._validation = Validation(run, self._validated)
-        self._checkpoints = Checkpoints(run, learning.memory)
+        self._checkpoints = Checkpoints(run, self.heads.memory.ring)
         self._fruitless_faults, self._most_lanes = 0, len(crew.lanes)
         self._saved = self._ticked = time.monotonic()
         self._trouble = ""
@@ -58,42 +82,51 @@ class Trainer:
         if checkpoint := self._checkpoints.load():
             summary = self._restore(*checkpoint)
         elif run.origin:
-            inherit(learning, run.origin)
+            inherit(self.heads, run.origin)
         self._clock = Clock(summary.get("time", {}))
-        self._journal = Journal(run, summary, quiet, embedded=run.farm is None)
-        self.progress = self._journal.progress
+        self._journal = Journal(run, summary)
+        progress = Progress(self._journal, self.steps, run.config.run.steps, quiet)
+        curves = Curves(run.folder / "tensorboard", self.steps, self.heads.updates, progress.tell)
+        listeners.stage = [self._journal, curves, progress, Target(s.is_met_by)]
+        listeners.reasons.discard(Target.reason)
 
     @property
     def steps(self) -> int:
         return self._collection.steps
 
-    def train(self, stop: StopRequest) -> None:
-        """Until the steps are done, the target is met, or `stop` has a reason; then save."""
-        for note in (*self._run.notes, *self._checkpoints.notes, *self._validation.notes):
-            self.progress.warn(note)
-        stage = f"stage {self._run.stage}; " if self._settings.stage else ""
-        self.progress.say(
-            f"Training {self._run.task.id} in {self._run.path} from step {self.steps}; {stage}"
-            f"simulators: {len(self._crew.lanes)}; learner: {self._learning.path}."
+    def train(self) -> None:
+        """Until the steps are done, or a listener has a reason to stop; then save."""
+        run = self._run
+        for note in (
+            *run.notes,
+            *self._checkpoints.notes,
+            *self._validation.notes,
+            *self._journal.notes,
+        ):
+            self._listeners.emit("note", events.Note(self.steps, note, urgent=True))
+        stage = f"stage {run.stage}; " if self._settings.stage else ""
+        greeting = (
+            f"Training {run.task.id} in {run.path} from step {self.steps}; {stage}"
+            f"simulators: {len(self._crew.lanes)}; learner: {self.heads.path}."
         )
-        with closing(self._journal):
-            try:
-                self._run.back_up()
-                self._save("running")
-                while not (reason := self._finished() or stop.reason):
-                    self._turn()
-                self.reason = reason
-                self.progress.show(self.steps, self._journal.metrics.recent_return)
-                states = {STEPS: "finished", TARGET: "finished"}
-                going_on = reason == STAGE and not stop.reason
-                self._save("running" if going_on else states.get(reason, stop.state))
-            except (Diverged, OSError) as error:
-                with suppress(OSError):
-                    self._checkpoints.mark("diverged" if isinstance(error, Diverged) else "failed")
-                raise
-            except (CompetitorError, EnvfarmError):
-                self._save("failed")
-                raise
+        self._listeners.emit("note", events.Note(self.steps, greeting))
+        try:
+            run.back_up()
+            self._save("running")
+            while not (reason := self._ending()):
+                self._turn()
+            self.reason = reason
+            self._save(self._last_state())
+        except (Diverged, OSError) as error:
+            with suppress(OSError):
+                self._checkpoints.mark("diverged" if isinstance(error, Diverged) else "failed")
+            raise
+        except (CompetitorError, EnvfarmError):
+            self._save("failed")
+            raise
+        finally:
+            self._tell("close")
+            self._listeners.stage = []
 
     def _turn(self) -> None:
         owed, clock = self._updates_owed(), self._clock
@@ -101,15 +134,15 @@ class Trainer:
             finished = self._crew.finished(0 if owed else IDLE_SECONDS)
             clock.lap("collecting" if owed else "waiting")
             for done in finished:
-                self._record(done)
+                for part in done.by_episode():
+                    self._record(part)
             last = self.steps >= self._settings.steps
             if not (last and self._updates_owed()):
                 self._validation.consider(self.steps, self._snapshot, last)
             self._assign()
             clock.lap("collecting")
         if owed := self._updates_owed():
-            self._learning.learn(min(owed, TURN_UPDATES[self._settings.device]))
-        self._log_learning(now=False)
+            self.heads.learn(min(owed, TURN_UPDATES[self._settings.device]), self.steps)
         clock.lap("learning")
         self._checkpoints.spill()
         if time.monotonic() - self._ticked > min(TICK_SECONDS, self._settings.checkpoint_seconds):
@@ -119,24 +152,30 @@ class Trainer:
     def _updates_owed(self) -> int:
         collecting = self.steps < self._settings.steps
         allowed = self._pace.most_updates if collecting else self._pace.fewest_updates
-        owed = max(allowed(self.steps) - self._learning.updates, 0)
-        return owed if self._learning.memory.transitions else 0
+        owed = max(allowed(self.steps) - self.heads.updates, 0)
+        return owed if self.heads.memory.ring.transitions else 0
 
-    def _finished(self) -> str:
-        validation, whole = self._validation, self._run.config.run
-        met = self._settings.is_met_by(validation.best_score)
-        ended = validation.validated_at >= self._settings.steps and not self._updates_owed()
+    def _ending(self) -> str:
+        self._tell("turn")
+        whole, reasons = self._run.config.run, self._listeners.reasons
+        met, asked = Target.reason in reasons, max(reasons - {Target.reason}, default="")
+        ended = self._validation.validated_at >= self._settings.steps and not self._updates_owed()
         if self._run.stage == len(whole.stage):
-            return TARGET if met else STEPS if ended else ""
+            return Target.reason if met else STEPS if ended else asked
         if self.steps < whole.steps:
-            return STAGE if met or ended else ""
-        return STEPS if ended else ""
+            return asked or (STAGE if met or ended else "")
+        return STEPS if ended else asked
+
+    def _last_state(self) -> str:
+        states = {STEPS: "finished", Target.reason: "finished", STAGE: "running"}
+        signalled = Signals.reason in self._listeners.reasons
+        return states.get(self.reason, "interrupted" if signalled else "stopped")
 
     def _assign(self) -> None:
         crew, collection, total = self._crew, self._collection, self._settings.steps
         promised = self.steps + crew.steps_in_flight
         # Each may be a chunk ahead, so that it need not wait for its last chunk's updates.
-        lead = self._pace.most_steps(self._learning.updates) + CHUNK_STEPS * len(crew.lanes)
+        lead = self._pace.most_steps(self.heads.updates) + CHUNK_STEPS * len(crew.lanes)
         for lane in crew.free:
             # Between its episodes a simulator may be given back, or borrowed by validation.
             job = None
@@ -159,67 +198,88 @@ class Trainer:
                     promised += job.steps or 0
 
     def _record(self, done: Done) -> None:
+        if done.loss and self._ending() == Signals.reason:
+            return  # the signal may have reached the simulator too, which is no fault of its own
         before = self.steps
+        farm = done.lane.farm if self._run.farm else "embedded"  # whose port differs at each resume
         for chunk in done.chunks:
             self._clock.worked(chunk.seconds, validating=done.job.steps is None)
         if done.job.steps is None:
             self._validation.record(done)
         elif ending := self._collection.record(done):
-            self._journal.episode(self.steps, ending, done.lane.farm)
-            whole = not done.loss and ending.end != NOT_FINITE
-            if whole and ending.scout and self._settings.is_met_by(ending.real_return):
-                self._validation.follow_up(ending.scout)
+            self._ended(ending, farm)
         if self.steps > before and not done.loss:
             self._fruitless_faults = 0
-        if fault := fault_of(done):
-            self._journal.fault(self.steps, fault, done.lane.farm)
+        if fault := done.fault:
+            self._listeners.emit("fault", events.Fault(self.steps, fault, farm))
             fruitless = done.simulator_failed if done.loss else self.steps == before
             self._fruitless_faults += fruitless and done.job.steps is not None
             if self._fruitless_faults >= MOST_FRUITLESS_FAULTS + self._most_lanes:
-                raise CompetitorError(
-                    f"The simulator failed {self._fruitless_faults} times in a row. {fault} "
-                    "The run is saved; mend the simulator and resume it."
+                raise Stuck(
+                    f"The simulator failed {self._fruitless_faults} times in a row. "
+                    f"{fault.splitlines()[0]}"
                 )
 
+    def _ended(self, e: Ending, farm: str) -> None:
+        actor, whole = e.start.actor, e.end in WHOLE
+        how = e.start.seed, "random" if e.at_random else actor.kind, actor.level, farm, e.task
+        episode = events.Episode(
+            self.steps, e.real_return, e.length, e.info, e.end, e.shaped_return, *how
+        )
+        self._listeners.emit("episode", episode, to_callbacks=whole)
+        if whole and e.scout and self._settings.is_met_by(e.real_return):
+            self._validation.follow_up(e.scout)
+
     def _snapshot(self) -> Ensemble:
-        return self._learning.snapshot(self.steps)
+        return self.heads.snapshot(self.steps, self._settings.vote)
 
     def _validated(self, result: Result) -> None:
-        self._journal.validation(result, self._validation.best_score)
+        step, trial, ensemble, best = result
+        agent = Agent(self._run.pipeline, trial.policy, self._run.task, trial.score)
+        figures = {name: trial.mean_of(name) for name in ("q", "discounted_return", "solved")}
+        film = next((end.notes for end in trial.episodes.values() if "film" in end.notes), None)
+        event = events.Validation(
+            step, trial.score, agent, ensemble, best, figures, trial.by_task(), film
+        )
+        self._listeners.emit("validation", event)
 
-    def _log_learning(self, now: bool) -> None:
-        learning = self._learning
-        self._journal.metrics.learning(self.steps, learning.updates, learning.values, now)
+    def _tell(self, name: str) -> None:
+        heads, best = self.heads, self._validation.best_score
+        self._listeners.emit(name, events.Turn(self.steps, heads.updates, heads.figures, best))
+
+    def _say(self, text: str) -> None:
+        self._listeners.emit(
+            "note", events.Note(self.steps, f"step {self.steps}: {printable(text)}")
+        )
 
     def _tick(self) -> None:
-        crew, journal = self._crew, self._journal
+        crew = self._crew
         self._ticked = time.monotonic()
         self._most_lanes = max(self._most_lanes, len(crew.lanes))
-        self._clock.tick(len(crew.lanes), warming_up=not self._learning.updates)
-        self.progress.show(self.steps, journal.metrics.recent_return)
-        journal.flush(durable=False)
+        self._clock.tick(len(crew.lanes), warming_up=not self.heads.updates)
+        self._tell("tick")
         had_none, self._trouble = bool(self._trouble), crew.trouble
         if self._trouble and crew.recruiter.hopeless:
-            raise CompetitorError(f"{self._trouble} The run is saved; mend that and resume it.")
+            raise Stuck(self._trouble)
         while (crew.lanes or self._trouble) and not crew.recruiter.news.empty():
-            journal.say(self.steps, crew.recruiter.news.get())
+            self._say(crew.recruiter.news.get())
         if self._trouble and not had_none:
             self._save("running")
-            journal.say(self.steps, f"saved, and waiting for a simulator. {self._trouble}")
+            self._say(f"saved, and waiting for a simulator. {self._trouble}")
         elif time.monotonic() - self._saved > self._settings.checkpoint_seconds:
             self._save("running")
         with suppress(OSError):  # only `status` reads it
             live = self._summary() | {"trouble": self._trouble}
-            storage.write_json(self._run.path / "live.json", "status", live, False)
+            storage.write_json(self._run.folder / "live.json", "status", live, False)
 
     def _summary(self) -> dict[str, Any]:
         return {
             "steps": self.steps,
             "episodes": self._collection.episodes,
-            "updates": self._learning.updates,
-            "memory": self._learning.memory.transitions,
+            "updates": self.heads.updates,
+            "memory": self.heads.memory.ring.transitions,
             "best_score": self._validation.best_score,
-            "learner": self._learning.path,
+            "learner": self.heads.path,
             "simulators": len(self._crew.lanes),
             "reason": self.reason,
             **self._journal.summary(),
@@ -227,9 +287,8 @@ class Trainer:
         }
 
     def _save(self, state: str) -> None:
-        run, arrays = self._run, self._learning.state()
-        self._log_learning(now=True)
-        self._journal.flush(durable=True)
+        run, arrays = self._run, self.heads.state()
+        self._tell("save")
         content = {
             "state": state,
             "summary": self._summary(),
@@ -239,24 +298,26 @@ class Trainer:
             "rng": self._rng.bit_generator.state,
         }
         self._checkpoints.save(content, arrays)
-        Agent(run.pipeline, self._snapshot(), run.task).save(run.agent_path("latest"))
+        Agent(run.pipeline, self._snapshot(), run.task).save(
+            run.agent_path("latest", to_write=True)
+        )
         self._validation.prune(manifest["validation"] for manifest in self._checkpoints.kept)
         self._saved = time.monotonic()
 
     def _restore(self, content: dict[str, Any], arrays: storage.Arrays) -> dict[str, Any]:
-        summary = content["summary"]
-        self._learning.restore(arrays)
+        summary, ring = content["summary"], self.heads.memory.ring
+        self.heads.restore(arrays, summary["updates"])
         entered = self._settings.stage[content.get("stage", 0) : self._run.stage]
         afresh = any(stage.keys() & {"env_args", "action_repeat"} for stage in entered)
         self._validation.restore(content["validation"], afresh)
         if not all(map(curriculum.keeps_memory, entered)):
-            self._learning.memory.forget()
+            ring.forget()
         self._rng.bit_generator.state = content["rng"]
         self._collection.steps, self._collection.episodes = summary["steps"], summary["episodes"]
         # Version 1 stored no pace, and its ratio had never changed.
         old = Pace(**content["pace"]) if "pace" in content else Pace(self._settings.warmup, 0, 0)
         steps = self.steps
-        if steps and not self._learning.memory.transitions:  # what is owed cannot be made up
+        if steps and not ring.transitions:  # what is owed cannot be made up
             old, steps = Pace(0, 0, 0), steps + min(self._settings.warmup, REFILL_STEPS)
-        self._pace = self._pace.after(old, steps, self._learning.updates)
+        self._pace = self._pace.after(old, steps, self.heads.updates)
         return summary

@@ -1,25 +1,26 @@
 """From a request to the run that it means, new or resumed. Nothing is started or written."""
 
+import json
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from competitor.config import curriculum
+from competitor.config.config import Config
 from competitor.config.request import Request
-from competitor.config.settings import Config
 from competitor.design.combinations import refuse_idle
 from competitor.errors import SettingsError
 from competitor.policy.pipeline import Pipeline
+from competitor.policy.task import Task
 from competitor.rollout import shaping
-from competitor.runs.agent import Task
-from competitor.runs.choice import load
+from competitor.runs.choice import is_same_env, load
+from competitor.runs.relocation import relocated
 from competitor.runs.run import Run, refuse_occupied
-from competitor.settings import flag
 from competitor.tasks.presets import preset
 from competitor.training import inheritance
-from envfarm.envs import ids
+from envfarm.envs import handed, ids
 from envfarm.envs.views import TASKS, task_args
 from envfarm.net.fingerprint import Fingerprint
 
@@ -38,34 +39,30 @@ class Plan:
     stage: int = 0
     given: dict[str, Any] = field(default_factory=dict)  # the settings of a new run
 
-    def settle(self, suggested: Mapping[str, Any]) -> None:
-        """Complete a new run's settings with what its env suggests."""
-        defaults = dict(suggested) | preset(self.task.id)
-        asked = self.config.values()
-        # Commands from before there was an encoder may have these, and must keep working.
-        flat = [
-            name for name in ("averaging", "normaliser_steps") if name in self.given and asked[name]
-        ]
-        if flat and defaults.pop("pixels", None) and "pixels" not in self.given:
-            self.notes.append(
-                f"{flag(flat[0])} does not suit an encoder, so pictures are flattened."
-            )
-        self.config = Config.of(self.given, defaults)
-        refuse_idle(self.config, self.given, bool(self.origin and self.origin["memory"]))
-
     @property
     def fingerprint(self) -> Fingerprint:
-        """What the simulators must match. A new stage brings arguments of its own."""
-        known = self.old.fingerprint if self.old else {}
-        if self.old and self.old.stage != self.stage:
-            return {part: known[part] for part in known.keys() & {"source", "versions"}}
+        """What the simulators must match. Our own tasks' files differ from release to release."""
+        if not (old := self.old):
+            return {}
+        known = {
+            part: {
+                name: value for name, value in values.items() if name.split("/")[0] != "competitor"
+            }
+            for part, values in old.fingerprint.items()
+        }
+        if old.stage != self.stage:  # which brings arguments of its own
+            known = {part: known[part] for part in known.keys() & {"source", "versions"}}
+        if old.status()["state"] == "failed" or handed.is_handed(old.task.id) != handed.is_handed(
+            self.task.id
+        ):
+            known.pop("source", None)  # it was to be mended, or has been put in a file
         return known
 
 
 def plan(request: Request) -> Plan:
     result = _new(request) if request.resume is None else _resumed(request, Run(request.resume))
-    for stage in range(len(result.config.run.stage) + 1):  # now, and not days from now
-        for term in result.config.at(stage).run.shape:
+    for stage, s in enumerate(result.config.stages()):  # now, and not days from now
+        for term in s.shape:
             shaping.parse(term)
         if (later := curriculum.env_args(result.config.run.stage[:stage]).get(TASKS)) is not None:
             first = result.task.args.get(TASKS)
@@ -86,13 +83,13 @@ def next_stage(run: Run) -> Plan:
 
 
 def _new(request: Request) -> Plan:
-    if not isinstance(request.env, str) or not request.out:
+    if not request.env or not request.out:
         raise SettingsError("Give an env's id and --out RUN, or --resume RUN.")
     if request.init_memory and not request.init_from:
         raise SettingsError("--init-memory needs the run to take it from. Add --init-from RUN.")
     defaults, values = preset(request.env), request.settings
     config = Config.of(values, defaults)
-    task = Task(request.env, request.env_args)
+    task = Task(request.env, request.all_env_args)
     result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd(), given=values)
     if request.init_from:
         source = os.path.abspath(request.init_from)
@@ -117,10 +114,24 @@ def _new(request: Request) -> Plan:
 
 
 def _resumed(request: Request, old: Run) -> Plan:
-    task, home = _relocated(old, request.env)
+    task, home, notes = relocated(old, old.path)
+    if request.env and request.env != old.task.id:
+        if not is_same_env(request.env, task.id):
+            raise _keeps()
+        task, home, notes = replace(task, id=request.env), os.getcwd(), []
+    if request.wrappers is not None and request.wrappers != old.task.wrappers:
+        pairs = zip(request.wrappers, task.wrappers, strict=False)
+        if len(request.wrappers) != len(task.wrappers) or not all(starmap(is_same_env, pairs)):
+            raise _keeps()
+        task = replace(task, args=task.args | {ids.WRAPPERS: request.wrappers})
     entered = old.config.run.stage[: old.stage]
-    other_args = request.env_args and request.env_args | curriculum.env_args(entered) != task.args
-    if other_args or request.out or request.init_from or request.init_memory:
+    asked = Task(task.id, request.env_args | curriculum.env_args(entered))
+    origin = request.init_from and {
+        "source": os.path.abspath(request.init_from),
+        "memory": request.init_memory,
+    }
+    other_origin = origin != old.origin if origin else request.init_memory
+    if (request.env_args and _listed(asked) != _listed(task)) or request.out or other_origin:
         raise _keeps()
     values, status = request.settings, old.status()
     in_last_stage = entered == old.config.run.stage
@@ -138,22 +149,25 @@ def _resumed(request: Request, old: Run) -> Plan:
         )
     farm = request.farm_names if request.farm else old.farm
     return Plan(
-        old.path, task, config, farm, home, old, old.pipeline, old.origin, old.notes, old.stage
+        old.path,
+        task,
+        config,
+        farm,
+        home,
+        old,
+        old.pipeline,
+        old.origin,
+        old.notes + notes,
+        old.stage,
     )
 
 
-def _relocated(old: Run, env: str | None) -> tuple[Task, str]:
-    """The run's env, whose file may lie elsewhere on this machine. The fingerprint checks it."""
-    source, name = ids.split(old.task.id)
-    if env and env != old.task.id:
-        if ids.split(env)[1] != name:
-            raise _keeps()
-        return replace(old.task, id=env), os.getcwd()
-    if source.endswith(".py") and not Path(old.home, source).is_file():
-        for file in filter(os.path.isfile, (source, os.path.basename(source))):
-            return replace(old.task, id=f"{file}:{name}"), os.getcwd()
-    return old.task, old.home if os.path.isdir(old.home) else os.getcwd()
+def _listed(task: Task) -> Any:
+    """Its arguments, with tuples as the lists that earlier releases stored."""
+    return json.loads(json.dumps(task.own_args), object_hook=lambda item: item.get("$tuple", item))
 
 
 def _keeps() -> SettingsError:
-    return SettingsError("A resumed run keeps its env and folder. Give only --resume RUN.")
+    return SettingsError(
+        "A resumed run keeps its env, wrappers and folder. Give only --resume RUN."
+    )

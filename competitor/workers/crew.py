@@ -4,11 +4,10 @@ import queue
 import time
 from collections import deque
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
-from competitor.policy.pipeline import Pipeline
-from competitor.rollout import program as rollout
-from competitor.workers.lane import Done, Job, Lane, is_a_loss
+from competitor.rollout.messages import SLICE_SECONDS, Job, Setup
+from competitor.workers.lane import Done, Lane, is_a_loss
 from competitor.workers.leases import Leases
 from competitor.workers.recruiter import Recruiter
 from envfarm.client.lease import LeasedEnv
@@ -29,25 +28,15 @@ class Crew:
         envs: list[LeasedEnv],
         size: int,
         leases: Leases,
-        pipeline: Pipeline,
-        frame_limit: int | None,
+        setup: Setup,
         in_order: bool = False,
-        shaping: dict[str, Any] | None = None,
-        hindsight: dict[str, Any] | None = None,
     ) -> None:
         self.in_order = in_order
-        self._frames = pipeline.skip + 1
-        self._setup = {
-            "version": rollout.VERSION,
-            "stages": pipeline.to_data(),
-            "frame_limit": frame_limit,
-            "shaping": shaping,
-            "hindsight": hindsight,
-        }
+        self._setup = setup
         self._events: queue.SimpleQueue[Done | LeasedEnv] = queue.SimpleQueue()
         self._order: deque[Lane] = deque()
         self._early: dict[Lane, Done] = {}
-        leases.require(pipeline, envs)
+        leases.require(setup.pipeline, envs)
         self.lanes = [self._lane(env) for env in envs]
         self.recruiter = Recruiter(leases, size, [env.address for env in envs], self._events.put)
 
@@ -76,7 +65,7 @@ class Crew:
     def submit(self, lane: Lane, job: Job) -> None:
         if not lane.jobs:
             lane.heard = time.monotonic()
-        lane.slice_seconds = min(max(len(self.lanes) / CALLS_A_SECOND, rollout.SLICE_SECONDS), 1)
+        lane.slice_seconds = min(max(len(self.lanes) / CALLS_A_SECOND, SLICE_SECONDS), 1)
         lane.jobs.append(job)
         if self.in_order:
             self._order.append(lane)
@@ -113,7 +102,7 @@ class Crew:
         return done
 
     def _lane(self, env: LeasedEnv) -> Lane:
-        return Lane(env, self._setup, self._frames, self.in_order, self._events.put)
+        return Lane(env, self._setup, self.in_order, self._events.put)
 
     def __enter__(self) -> Self:
         return self

@@ -5,25 +5,18 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from competitor.policy.ace import Ensemble
-from competitor.rollout.program import RAISED, SLICE_SECONDS, Chunk, Start
+from competitor.rollout.bout import NOT_FINITE, NOT_FINITE_CAUSE
+from competitor.rollout.messages import RAISED, SLICE_SECONDS, Chunk, Job, Request, Setup
 from envfarm.client.lease import LeasedEnv
 from envfarm.errors import FarmDraining, FarmUnreachable, SimulatorFault
 
 MOST_JOBS = 16  # that one lane has at a time
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    policy: Ensemble | None  # None acts at random
-    start: Start | None  # None carries on the lane's episode
-    steps: int | None  # record up to this many; None plays the episode out, and records nothing
-    carry_on: bool = False  # use `start` only if the job before has ended its episode
 
 
 class Done(NamedTuple):
@@ -34,15 +27,27 @@ class Done(NamedTuple):
 
     @property
     def fault(self) -> str:
-        """A farm that takes a lease back between episodes has cut nothing."""
-        if self.loss is None or isinstance(self.loss, FarmDraining):
+        """What cut the episode short. A farm that takes a lease back cuts none."""
+        if self.loss is None:
+            return NOT_FINITE_CAUSE if self.chunks[-1].end == NOT_FINITE else ""
+        if isinstance(self.loss, FarmDraining):
             return ""
         where = f" (on the farm at {self.lane.farm})" if self.simulator_failed else ""
-        return f"{self.loss}{where}"
+        cause, newline, details = str(self.loss).partition("\n")
+        return cause + where + newline + details
 
     @property
     def simulator_failed(self) -> bool:
         return isinstance(self.loss, SimulatorFault)
+
+    def by_episode(self) -> Iterator["Done"]:
+        """A job that has used its spares, as if it had been one job for each episode."""
+        job, spares, first = self.job, iter(self.job.spares), 0
+        for stop, chunk in enumerate(self.chunks[:-1], 1):
+            if chunk.end:
+                yield Done(self.lane, job, self.chunks[first:stop])
+                job, first = replace(job, start=next(spares)), stop
+        yield Done(self.lane, job, self.chunks[first:], self.loss)
 
 
 class Lane:
@@ -55,8 +60,7 @@ class Lane:
     def __init__(
         self,
         env: LeasedEnv,
-        setup: dict[str, Any],
-        frames: int,
+        setup: Setup,
         whole: bool,
         report: Callable[[Done], None],
     ) -> None:
@@ -64,7 +68,8 @@ class Lane:
         self.slice_seconds = SLICE_SECONDS
         self.jobs: deque[Job] = deque()  # not yet handed back; only the crew touches it
         self.heard = time.monotonic()
-        self._env, self._setup, self._frames, self._whole = env, setup, frames, whole
+        self._env, self._frames, self._whole = env, setup.pipeline.skip + 1, whole
+        self._setup: Setup | None = setup  # until it is sent
         self._report = report
         self._policy: Ensemble | None = None  # what the program on the farm has
         self._job_seconds = SLICE_SECONDS
@@ -117,31 +122,39 @@ class Lane:
         return not self._closed
 
     def _send(self, job: Job) -> None:
-        request, self._setup = self._setup, {}
-        if job.start:
-            request = request | {"start": vars(job.start), "carry_on": job.carry_on}
-        if job.policy is not self._policy:
-            self._policy = job.policy
-            request = request | {"policy": job.policy and job.policy.to_data()}
-        self._call(request, job, 0)
+        changes: dict[str, Any] = {
+            "setup": self._setup,
+            "new_policy": job.policy is not self._policy,
+        }
+        self._setup, self._policy = None, job.policy
+        self._call(
+            job,
+            0,
+            policy=job.policy,
+            start=job.start,
+            carry_on=job.carry_on,
+            spares=job.spares,
+            **changes,
+        )
 
-    def _call(self, request: dict[str, Any], job: Job, done: int) -> None:
-        steps = {"steps": (job.steps or 2**31) - done, "record": job.steps is not None}
-        self._env.start("rollout", request | steps | {"seconds": self.slice_seconds}, self._frames)
+    def _call(self, job: Job, done: int, **changes: Any) -> None:
+        steps = (job.steps or 2**31) - done
+        request = Request(steps, job.steps is not None, self.slice_seconds, **changes)
+        self._env.start("rollout", request.to_data(), self._frames)
 
     def _receive(self, sent: deque[tuple[Job, list[Chunk]]], seconds: float) -> None:
         job, chunks = sent[0]
-        chunk = Chunk(**self._env.finish(self._frames, seconds))
-        self.heard = time.monotonic()
-        self._job_seconds += (sum(chunk.seconds.values()) - self._job_seconds) / 4
+        new = [Chunk(**data) for data in self._env.finish(self._frames, seconds)]
+        self.heard, chunk = time.monotonic(), new[-1]
+        self._job_seconds += (sum(sum(c.seconds.values()) for c in new) - self._job_seconds) / 4
         if chunks and not job.steps:  # only its time is kept
             for name, spent in chunks.pop().seconds.items():
                 chunk.seconds[name] += spent
-        chunks.append(chunk)
+        chunks += new
         done = sum(len(chunk.rewards) for chunk in chunks)
         unfinished = not chunk.end and (not job.steps or (self._whole and done < job.steps))
         if unfinished or (chunk.end == RAISED and len(sent) == 1):
-            self._call({}, job, done)
+            self._call(job, done)
         elif chunk.end != RAISED:  # or else the next reply says why
             self._report(Done(self, *sent.popleft()))
 

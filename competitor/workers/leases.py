@@ -1,32 +1,31 @@
 """Gets simulators for a task, from the farms named or from an embedded farm."""
 
 import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 from weakref import WeakSet
 
+from competitor.config.request import is_embedded
 from competitor.policy.pipeline import Pipeline
+from competitor.policy.task import Task
 from competitor.rollout.fit import check_fit
-from competitor.runs.agent import Task
-from competitor.runs.choice import Choice
 from envfarm import limits
 from envfarm.client.farmer import Farmer, Full
 from envfarm.client.lease import LeasedEnv
 from envfarm.embedded import EmbeddedFarm
+from envfarm.envs import handed, ids
 from envfarm.errors import EnvfarmError, Mismatch
 from envfarm.net.address import Address, Farms
 from envfarm.net.fingerprint import Fingerprint
 from envfarm.net.keys import KeyFile
 
-EMBEDDED = "embedded"  # as a farm's name
 WAIT_SECONDS = 3.0  # for a first slot, which a client that just died may still hold
+_TRAINED_ON = "the one that the run was trained on"
 
 
-def is_embedded(farm: Farms | None) -> bool:
-    return not farm or farm in (EMBEDDED, [EMBEDDED])
+class NoSlot(EnvfarmError):
+    """Farms answer, but all are full."""
 
 
 class Leases:
@@ -54,6 +53,12 @@ class Leases:
         self._held = ExitStack()
         self._embedded = None
         if farm and not is_embedded(farm):
+            for code in filter(handed.is_handed, (task.id, *task.wrappers)):
+                raise EnvfarmError(
+                    f"A farm runs only the code that it was started with, and {ids.split(code)[1]} "
+                    "exists only in this program. Put it in a file, and name it as file.py:name "
+                    "here and to the farm."
+                )
             self.farmer = Farmer(farm, key_file, allow_mismatch=allow_mismatch)
         else:
             self.most = workers or min(limits.cores(), limits.MAX_CAPACITY)
@@ -69,11 +74,13 @@ class Leases:
         if self._embedded:
             self.farmer = self._embedded.farmer(allow_mismatch=self._allow_mismatch)
         if expected or self._embedded:  # which needs no comparing with this machine's copy
-            self.farmer.expect(self._request, expected or {}, "the one that the run was trained on")
+            self.farmer.expect(self._request, expected or {}, _TRAINED_ON)
         first = self.acquire(WAIT_SECONDS)
         if not first:
-            raise EnvfarmError(f"{first} Wait for a slot, or start it with a larger --capacity.")
+            raise NoSlot(f"{first} Wait for a slot, or start it with a larger --capacity.")
         self._envs.add(first)
+        if expected:  # which may leave parts open, where the farms must still agree
+            self.farmer.expect(self._request, first.fingerprint, _TRAINED_ON)
         if (further := min(self.most, most) - 1) == 0:
             return [first]
         farms = self.farmer.plan(further + 1)
@@ -124,11 +131,3 @@ class Leases:
         with self._held, suppress(RuntimeError):  # a lease that arrives now lets itself go
             for env in list(self._envs):
                 env.hang_up()
-
-
-@contextmanager
-def open_to_watch(choice: Choice, render_mode: str) -> Iterator[LeasedEnv]:
-    """On a farm, a simulator that cannot draw and exits does not take us with it."""
-    task = replace(choice.task, args=choice.task.args | {"render_mode": render_mode})
-    with Leases(task, None, None, 1, choice.home, choice.step_timeout) as leases:
-        yield leases.take()[0]

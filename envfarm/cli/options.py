@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from envfarm import limits
-from envfarm.commandline import add_env_args, add_key_file, between, printable
+from envfarm.commandline import add_env_args, add_key_file, add_wrappers, between, printable
 from envfarm.server.orders import Orders
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def add_orders(parser: ArgumentParser) -> None:
         help="a Gymnasium id, module:Id or file.py:factory to host; may be repeated",
     )
     add_env_args(parser)
+    add_wrappers(parser, "a wrapper that clients may ask for", default=[])
     add(
         "--capacity",
         type=between(int, 1, limits.MAX_CAPACITY),

@@ -43,7 +43,8 @@ def run(arguments: Namespace) -> int:
     asked, synced = replace(orders(a), port=a.port or DEFAULT_PORT), code.Code()
     if a.sync:
         synced = code.Code.read(a.sync, key)
-        asked = replace(asked, env=[code.within(a.sync, env_id) for env_id in asked.env])
+        env, wrapper = ([code.within(a.sync, n) for n in names] for names in (a.env, a.wrapper))
+        asked = replace(asked, env=env, wrapper=wrapper)
     if a.ray:
         from envfarm.launch import cluster
 

@@ -38,11 +38,15 @@ class LeasedEnv(RemoteEnv):
         self.time_limit: int | None = description["time_limit"]  # frames
         self.metadata = description["metadata"]
         self.render_mode = description["render_mode"]
-        # Farms of the first release tell none of the next four.
+        # Farms of earlier releases may tell none of the rest.
         self.observation_names: list[str] = description.get("observation_names", [])
         self.action_names: list[str] = description.get("action_names", [])
         self.fingerprint: Fingerprint = description.get("fingerprint", {})
         self.programs: list[str] = description.get("programs", [])
+        self.wrappers: list[str] = description.get("wrappers", [])  # that change what it shows
+        self.normalisers: list[str] = description.get("normalisers", [])  # with running statistics
+        self.action_bounds = description.get("action_bounds")  # perhaps those of an inner env
+        self.action_trouble: str = description.get("action_trouble", "")
         self._step_timeout: float = description["step_timeout"]
         self._connection: Connection | None = connection
         self._started = False

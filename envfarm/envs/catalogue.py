@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import os
+import secrets
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,9 +15,9 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envfarm.envs import ids, views
+from envfarm.envs import handed, ids, views
 from envfarm.envs.simulator import Simulator, takes
 from envfarm.errors import EnvfarmError, NeedsArguments, SimulatorFault, UnknownEnv, summary
 
@@ -34,6 +35,8 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
     """As `make`, with the arguments in full: the registered ones too."""
     create, defaults, time_limit = _find(env_id)
     arguments = {**defaults, **args}
+    wrappers = arguments.pop(ids.WRAPPERS, ())
+    in_full = dict(arguments)
     screen = arguments.pop(views.SCREEN, False)
     several = arguments.pop(views.TASKS, None)
     if screen not in (True, False):
@@ -47,12 +50,14 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
         simulators = [_create(env_id, create, arguments | own, time_limit) for own in each]
         if screen:
             simulators = [_viewed(views.Screen(one), [one]) for one in simulators]
+        for name in wrappers:
+            simulators = [_wrapped(one, name) for one in simulators]
         simulator = simulators[0]
         if several is not None:
             for one in simulators:
                 one.reset()
             simulator = _viewed(views.Tasks(simulators), simulators)
-        return simulator, simulator.reset()[0], {**defaults, **args}
+        return simulator, simulator.reset()[0], in_full
     except EnvfarmError:
         raise
     except (Exception, SystemExit) as error:
@@ -67,12 +72,38 @@ def _create(
     render_mode = arguments.get("render_mode")
     if not takes(create, "render_mode"):  # the old API names the mode at each `render`
         arguments.pop("render_mode", None)
+    if takes(create, "seed", or_any=False):
+        seed = inspect.signature(create).parameters["seed"]
+        if seed.default is seed.empty:
+            arguments.setdefault("seed", secrets.randbits(31))
     _check_arguments(env_id, create, arguments)
     simulator = Simulator(create(**arguments), time_limit, render_mode, own_process=True)
     if render_mode == "human" and simulator.unwrapped is not simulator:
         # The client keeps the pace, so the env must not sleep as well.
         simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
     return simulator
+
+
+def _wrapped(simulator: Simulator, name: str) -> Simulator:
+    source, member = ids.split(name)
+    if handed.is_held(name):
+        wrap = handed.load(name)
+    elif not source or not callable(wrap := getattr(module := _import(source), member, None)):
+        near = ids.suggest(member, dir(module)) if source else ""
+        raise UnknownEnv(
+            f"There is no wrapper {name}.{near} Name one as `module:Class` or `file.py:Class`, "
+            "such as gymnasium.wrappers:TimeAwareObservation."
+        )
+    # Some wrappers look for the time limit here.
+    simulator.spec = simulator.spec or EnvSpec("Env-v0", max_episode_steps=simulator.time_limit)
+    try:
+        inspect.signature(wrap).bind(simulator)
+    except TypeError as error:
+        raise EnvfarmError(
+            f"The wrapper {name} takes more than an env: {error}. Name a function that takes the "
+            "env, and returns it wrapped."
+        ) from None
+    return _viewed(wrap(simulator), [simulator])
 
 
 def _viewed(view: gymnasium.Env[Any, Any], simulators: list[Simulator]) -> Simulator:
@@ -98,6 +129,8 @@ def _check_arguments(env_id: str, create: Callable[..., Any], arguments: dict[st
 def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
     """The factory, its registered arguments, and its time limit in frames."""
     source, name = ids.split(env_id)
+    if handed.is_handed(env_id) and handed.is_held(env_id):
+        return handed.load(env_id), {}, None
     if not source and name.endswith(".py"):
         raise UnknownEnv(f"Name the function or class that builds the env, as in {name}:make_env.")
     known = []
@@ -115,7 +148,8 @@ def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
         except ImportError:  # an optional simulator that is not installed
             if name.lower().startswith(plugin.name[:3]):
                 absent = f" If it is one of {plugin.name}'s, run `pip install {plugin.name}`."
-    if spec := gymnasium.registry.get(name):
+    spec: Any = gymnasium.registry.get(name) or (handed.is_held(name) and handed.load(name))
+    if spec:
         if spec.additional_wrappers or spec.entry_point is None:
             return partial(gymnasium.make, spec), {}, spec.max_episode_steps
         # Not through `gymnasium.make`, whose wrappers refuse the old API.
@@ -149,6 +183,8 @@ def _import(source: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
+    if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):  # as for its wrapper
+        return sys.modules[path.stem]
     sys.path.insert(0, str(path.parent))  # as for a script, its neighbours can be imported
     name = path.stem if path.stem not in sys.modules else f"_envfarm_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from gymnasium.utils import RecordConstructorArgs
 
 from envfarm.envs import spaces
-from envfarm.envs.actions import ActionChoice, ActionScale
+from envfarm.envs.actions import ActionScale
 from envfarm.envs.layout import Layout
 from envfarm.envs.simulator import Simulator
 from envfarm.envs.skip import RemoteEnv, Step, hold
@@ -28,7 +28,7 @@ class FastEnv(gymnasium.Wrapper[np.ndarray, Any, Any, Any], RecordConstructorArg
         if layout is None and isinstance(env, RemoteEnv):
             layout = spaces.layout_of(env.observation_space, env.example_observation)
         self._layout = layout
-        self.scale: ActionScale | ActionChoice | None = None
+        self.scale: ActionScale | None = None
         if isinstance(space := self.env.action_space, Box):
             self.scale = ActionScale(space.low, space.high, space.dtype)
             self.action_space = Box(-1, 1, (self.scale.size,), np.float32)

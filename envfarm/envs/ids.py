@@ -2,9 +2,14 @@
 
 import difflib
 import os
+import sys
 from collections.abc import Collection
+from typing import Any
 
 from envfarm.errors import UnknownEnv
+
+# The env argument that lists wrappers, innermost first. No constructor can have it as its own.
+WRAPPERS = "envfarm.wrappers"
 
 
 def split(env_id: str) -> tuple[str, str]:
@@ -40,3 +45,15 @@ def _same(first: str, second: str) -> bool:
     if source.endswith(".py") or other_source.endswith(".py"):
         return name == other_name and os.path.basename(source) == os.path.basename(other_source)
     return name == other_name and not (source and other_source)
+
+
+def find_code(thing: Any) -> str | None:
+    """The id by which another process can import this class or function, if there is one."""
+    module = sys.modules.get(getattr(thing, "__module__", ""))
+    name, file = getattr(thing, "__qualname__", ""), getattr(module, "__file__", None)
+    if not (module and file and getattr(module, name, None) is thing):
+        return None
+    if module.__name__ == "__main__" or not os.path.isfile(file):  # importing it would run it all
+        return None
+    installed = module.__package__ or "site-packages" in file
+    return f"{module.__name__ if installed else os.path.abspath(file)}:{name}"

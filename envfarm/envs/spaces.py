@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from envfarm.envs.layout import Layout, LayoutError, Leaf, Path, sorted_keys
+from envfarm.envs.actions import ActionScale
+from envfarm.envs.layout import Layout, LayoutError, Leaf, Path, name, sorted_keys
 
 
 def describe(space: Any) -> dict[str, Any]:
@@ -70,6 +71,36 @@ def layout_of(space: spaces.Space[Any], observation: Any) -> Layout:
         except LayoutError:
             pass
     return Layout.record(observation)
+
+
+def action_form(space: Any, path: Path = ("action",)) -> dict[str, Any]:
+    """As `ActionParts` takes it. Raises LayoutError for a part that is not numbers."""
+    if isinstance(space, spaces.Dict) and space and all(type(key) is str for key in space):
+        return {"dict": {key: action_form(part, (*path, key)) for key, part in space.items()}}
+    if isinstance(space, spaces.Tuple) and space:
+        return {"tuple": [action_form(part, (*path, i)) for i, part in enumerate(space)]}
+    if isinstance(space, spaces.Box):
+        return {"box": ActionScale(space.low, space.high, space.dtype).to_data()}
+    low: Any
+    if isinstance(space, spaces.MultiBinary):
+        low, high = np.zeros(space.shape, int), np.ones(space.shape, int)
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        low = space.start
+        high = low + ((space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1)
+    else:
+        kind = type(space).__name__
+        odd = " that is empty, or whose keys are not text" * (kind in ("Dict", "Tuple"))
+        raise LayoutError(f"Its {name(path)} is a {kind}{odd}.")
+    return {"choices": {"low": low.tolist(), "high": high.tolist(), "dtype": _type(space)}}
+
+
+def action_trouble(space: Any) -> str:
+    """Why no agent can give these actions, if none can."""
+    try:
+        action_form(space)
+    except LayoutError as error:
+        return str(error)
+    return ""
 
 
 def _type(space: Any) -> str:

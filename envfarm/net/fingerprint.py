@@ -25,7 +25,7 @@ _PARTS = {
     "arguments": "the argument {}",
     "spaces": "the {} space",
 }
-_FRAMEWORK = ("builtins", "abc", "typing", "envfarm", "gym", "gymnasium")
+_FRAMEWORK = ("__main__", "builtins", "abc", "typing", "envfarm", "gym", "gymnasium")
 
 
 def sources(layers: list[Any], loaded_before: Collection[str]) -> dict[str, Path]:

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import platform
+import shlex
 import socket
 import threading
 import time
@@ -15,8 +16,8 @@ from typing import Any, Self
 import psutil
 
 from envfarm.envs import ids, views
-from envfarm.errors import EnvfarmError
-from envfarm.limits import LEASE_TIMEOUT, allow_many_files
+from envfarm.errors import EnvfarmError, UnknownEnv
+from envfarm.limits import LEASE_TIMEOUT, MAX_WRAPPERS, allow_many_files
 from envfarm.net import fingerprint, transport
 from envfarm.net.address import Address
 from envfarm.net.stream import Stream
@@ -29,6 +30,7 @@ class Farm:
     """Listens from construction, and answers from `serve`. Hosts `env_ids` and nothing else.
 
     A client's arguments go over `env_args`. If there are `allowed_args`, it may give only those.
+    It may ask for `wrappers`, and no others.
     """
 
     def __init__(
@@ -40,11 +42,12 @@ class Farm:
         lease_timeout: float = LEASE_TIMEOUT,
         env_args: Mapping[str, Any] | None = None,
         allowed_args: Collection[str] | None = None,
+        wrappers: Collection[str] = (),
     ) -> None:
         self.env_ids = list(dict.fromkeys(env_ids))
         self.pool = pool
         self.env_args = dict(env_args or {})
-        self._allowed_args = allowed_args
+        self._allowed_args, self._wrappers = allowed_args, wrappers
         allow_many_files()
         try:
             host = _numeric(address.host)
@@ -88,16 +91,33 @@ class Farm:
             case {"id": str(wanted), "args": dict(args)} if all(type(k) is str for k in args):
                 if self._allowed_args is not None:
                     self._check_allowed(args, self._allowed_args)
+                if ids.WRAPPERS in args:
+                    args = args | {ids.WRAPPERS: self._hosted(args[ids.WRAPPERS])}
                 env_id = ids.among(wanted[:1000], self.env_ids)
                 if lease := self.pool.acquire(env_id, self.env_args | args, client):
                     return lease[0], {**lease[1], "step_timeout": self.pool.step_timeout}
                 return None
         raise EnvfarmError("A lease needs an env's id, and its arguments by name.")
 
+    def _hosted(self, wanted: Any) -> list[str]:
+        """The operator's own names for these wrappers."""
+        if not isinstance(wanted, list) or len(wanted) > MAX_WRAPPERS:
+            raise EnvfarmError(f"Wrappers come as a list of up to {MAX_WRAPPERS} names.")
+        found = []
+        for name in (str(name)[:1000] for name in wanted):
+            try:
+                found.append(ids.among(name, self._wrappers))
+            except UnknownEnv:
+                raise UnknownEnv(
+                    f"The farm runs only the wrappers that it was started with, and not {name}. "
+                    f"Start it with `--wrapper {shlex.quote(name)}`."
+                ) from None
+        return found
+
     @staticmethod
     def _check_allowed(args: dict[str, Any], allowed: Collection[str]) -> None:
         tasks = views.task_args(args[views.TASKS]) if views.TASKS in args else []
-        for name in set(args).union(*tasks).difference(allowed):
+        for name in set(args).union(*tasks).difference(allowed, [ids.WRAPPERS]):
             raise EnvfarmError(
                 f"The farm does not let clients set {name[:80]!r}. Leave it out, or start the "
                 "farm with it among its --allow-args."

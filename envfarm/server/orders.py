@@ -30,9 +30,15 @@ class Orders:
     recycle_steps: int | None = None
     recycle_episodes: int | None = None
     verbose: bool = False
+    wrapper: list[str] = field(default_factory=list)
 
     @contextmanager
-    def open(self, key: bytes | None, waits: Callable[[NeedsArguments], None]) -> Iterator["Farm"]:
+    def open(
+        self,
+        key: bytes | None,
+        waits: Callable[[NeedsArguments], None],
+        parcel: dict[str, bytes] | None = None,
+    ) -> Iterator["Farm"]:
         """A warm farm, ready to `serve`. `waits` hears of each env that needs arguments."""
         from envfarm.server.farm import Farm  # NumPy and Pyro, which `--help` does without
         from envfarm.server.pool import Pool
@@ -42,9 +48,17 @@ class Orders:
         growth = default_growth(capacity) if self.recycle_memory is None else self.recycle_memory
         wear = Wear(growth, self.recycle_steps, self.recycle_episodes)
         pool = Pool(capacity, self.step_timeout, self.verbose, wear, self.program)
+        pool.terms.parcel = parcel or {}
         address = Address(self.host.strip("[]"), self.port)
         with Farm(
-            self.env, pool, address, key, self.lease_timeout, self.env_args, self.allow_args
+            self.env,
+            pool,
+            address,
+            key,
+            self.lease_timeout,
+            self.env_args,
+            self.allow_args,
+            self.wrapper,
         ) as farm:
             for error in pool.warm(farm.env_ids, self.env_args):
                 waits(error)

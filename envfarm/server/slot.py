@@ -25,6 +25,7 @@ class Terms:
     verbose: bool = False
     wear: Wear = field(default_factory=Wear)
     programs: list[str] | None = None  # None allows all that are installed
+    parcel: dict[str, bytes] = field(default_factory=dict)  # from an embedded farm's parent
     tally: Tally = field(default_factory=Tally)
     draining: bool = False
 
@@ -122,6 +123,7 @@ class Slot:
             "limits": asdict(terms.wear),
             "programs": terms.programs,
             "legacy": legacy,
+            "parcel": terms.parcel,
         }
         self._requests.insert(0, b"build " + wire.encode(orders))
         self._send(max(START_SECONDS, terms.step_timeout))

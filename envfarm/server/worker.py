@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from envfarm import children
-from envfarm.envs import catalogue, spaces
+from envfarm.envs import catalogue, handed, spaces, wrappers
 from envfarm.envs.skip import hold
 from envfarm.errors import EnvfarmError, SimulatorFault, summary
 from envfarm.net import fingerprint, wire
@@ -41,9 +41,11 @@ class Worker:
         limits: dict[str, Any],
         programs: list[str] | None,
         legacy: dict[str, Any] | None,
+        parcel: dict[str, bytes] | None = None,
     ) -> fingerprint.Fingerprint:
         """`legacy` is what a worn worker left, if this one takes over its lease."""
         loaded = set(sys.modules)
+        handed.receive(parcel or {})
         self._env, example, arguments = catalogue.build(env_id, args)
         installed = entry_points(group="envfarm.programs")
         self._installed = {p.name: p for p in installed if programs is None or p.name in programs}
@@ -71,6 +73,8 @@ class Worker:
             "metadata": env.metadata,
             "render_mode": env.render_mode,
             **env.names(),
+            "action_trouble": spaces.action_trouble(env.action_space),  # not every space travels
+            **wrappers.describe(env.layers),
             "programs": list(self._installed),
             "fingerprint": fingerprint.take(env.layers, self._files, arguments, both),
         }

@@ -1,6 +1,7 @@
 """Holds the exported files against the trained agent, at every frame of real episodes."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from competitor.policy.ace import LEAST_SPREAD
 from competitor.runs.agent import Agent
-from envfarm.envs.actions import ActionChoice, ActionScale
+from envfarm.envs.actions import ActionScale, numbers_of, spans
 from submissions.errors import ExportError
 from submissions.playing.player import Player
 from submissions.playing.venue import Venue
@@ -17,16 +18,22 @@ from submissions.playing.venue import Venue
 # Sums in another order, as onnxruntime or another number of threads makes them, differ slightly.
 ACTION_TOLERANCE = 1e-4  # of an action's range
 SCORE_TOLERANCE = 1e-5  # of a critic's largest score
+PROGRESS_SECONDS = 3.0
 
 
 def check(
-    agent: Agent, folder: Path, forms: Iterable[str], venue: Venue, seeds: Sequence[int]
+    agent: Agent,
+    folder: Path,
+    forms: Iterable[str],
+    venue: Venue,
+    seeds: Sequence[int],
+    say: Callable[[str], None] = lambda line: None,
 ) -> dict[str, Any]:
     """Raises at the first difference. Returns what the manifest says of the check."""
     with ExitStack() as held:
         layout = agent.pipeline.layout
         players = [held.enter_context(Player(folder, form, layout)) for form in forms]
-        twins = _Twins(agent, players)
+        twins = _Twins(agent, players, say)
         episodes = venue.play(twins, seeds)
     return {"seeds": list(episodes), "frames": twins.frames, "ties": twins.ties}
 
@@ -34,20 +41,14 @@ def check(
 class _Twins:
     """Acts as the agent does, once every form has agreed."""
 
-    def __init__(self, agent: Agent, players: list[Player]) -> None:
+    def __init__(self, agent: Agent, players: list[Player], say: Callable[[str], None]) -> None:
+        self._say, self._said = say, time.monotonic()
         self._agent = agent
         self._players = players
-        scale = agent.pipeline.scale
-        low, high = scale.low.ravel(), scale.high.ravel()
-        self._unrounded = ActionScale(low, high, np.float64)
-        self._slack = ACTION_TOLERANCE * (high - low)
-        self._slack += np.finfo(np.float32).eps * (abs(low) + abs(high))
-        self._slack += 0.5 * (scale.dtype.kind != "f")
-        self._slack *= not isinstance(scale, ActionChoice)
         self._largest_scores = np.zeros(1)
         self._window = agent.pipeline.sight()
         self._frame = 0  # within the episode
-        self._winners = np.empty(0)  # of the last decision
+        self._decision = self._winners = np.empty(0)  # the last
         self.frames = 0
         self.ties = 0  # frames at which rounding made a file take another of the winners
 
@@ -58,36 +59,47 @@ class _Twins:
         for player in self._players:
             player.reset()
 
-    def act(self, observation: Any) -> np.ndarray:
+    def act(self, observation: Any) -> Any:
         action, pipeline = self._agent.act(observation), self._agent.pipeline
         if self._frame % pipeline.skip == 0:
-            self._winners = self._elect(self._window.push(pipeline.layout.flatten(observation)))
+            window = self._window.push(pipeline.layout.flatten(observation))
+            self._decision, self._winners = self._agent.policy(window), self._elect(window)
         tied = False
         for player in self._players:
-            theirs = player.act(observation).ravel()
-            if self._near(theirs, action.ravel()):
+            ours, theirs = numbers_of(action), numbers_of(player.act(observation))
+            if theirs.shape == ours.shape and self._agree(theirs, self._decision, exactly=True):
                 continue
             tied = True
-            if not any(self._near(theirs, one) for one in self._allowed()):
+            if theirs.shape != ours.shape or not any(self._agree(theirs, w) for w in self._winners):
                 raise ExportError(
                     f"{player.name} differs from the trained agent: it gives {theirs} where the "
-                    f"agent gives {action.ravel()}. Nothing was written. Please report this; "
+                    f"agent gives {ours}. Nothing was written. Please report this; "
                     "meanwhile --format can leave that file out."
                 )
         self._frame += 1
         self.frames += 1
         self.ties += tied
+        if time.monotonic() - self._said > PROGRESS_SECONDS:
+            self._said = time.monotonic()
+            self._say(f"Checking the export against the agent: {self.frames} frames so far.")
         return action
 
-    def _allowed(self) -> list[np.ndarray]:
-        """The winners in the env's units. Of a relaxed choice, any that is as good as highest."""
-        if isinstance(scale := self._agent.pipeline.scale, ActionChoice):
-            top = self._winners >= self._winners.max(1, keepdims=True) - 2 * ACTION_TOLERANCE
-            return list(scale.low + np.flatnonzero(top.any(0))[:, None])
-        return [self._unrounded(one) for one in self._winners]
-
-    def _near(self, theirs: np.ndarray, ours: np.ndarray) -> bool:
-        return theirs.shape == ours.shape and bool((abs(theirs - ours) <= self._slack).all())
+    def _agree(self, theirs: np.ndarray, decision: np.ndarray, exactly: bool = False) -> bool:
+        """Of a relaxed choice, any will do that is as good as highest, unless `exactly`."""
+        for piece, span in spans(self._agent.pipeline.scale):
+            values = decision[span]
+            if isinstance(piece, ActionScale):
+                low, high = piece.low.ravel(), piece.high.ravel()
+                allowed = ActionScale(low, high, np.float64)(values)[None]
+                slack = ACTION_TOLERANCE * (high - low) + 0.5 * (piece.dtype.kind != "f")
+                slack += np.finfo(np.float32).eps * (abs(low) + abs(high))
+            else:
+                margin, slack = 0 if exactly else 2 * ACTION_TOLERANCE, np.zeros(1)
+                allowed = piece.table[values >= values.max() - margin]
+            given, theirs = np.split(theirs, [allowed.shape[1]])
+            if not (abs(allowed - given) <= slack).all(1).any():
+                return False
+        return True
 
     def _elect(self, window: np.ndarray) -> np.ndarray:
         """The best proposal, and any that only rounding keeps from being the best."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -36,12 +36,13 @@ def export(
     episodes: int = CHECK_EPISODES,
     seed: int = 0,
     pick: str | int | None = None,
-    env: str | None = None,
+    env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     action_repeat: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
     allow_mismatch: bool = False,
+    say: Callable[[str], None] = lambda line: None,
 ) -> dict[str, Any]:
     """Export a run's agent, or an agent file, to the folder `out`. Returns the manifest.
 
@@ -63,7 +64,12 @@ def export(
             forms.remove("onnx")
             left_out[FORMS["onnx"]] = str(error)
     with Venue.of(choice, farm, key_file, allow_mismatch) as venue:
-        files, content = build(choice, Path(source), forms, venue, seeds)
+        files, content = build(choice, Path(source), forms, venue, seeds, say)
+    if wrappers := content["wrappers"]:
+        left_out[", ".join(wrappers)] = (
+            "An export holds no wrapper's code. The grader must send observations as they come "
+            f"out of that, with {choice.agent.pipeline.layout.size} values, and take actions as they go into it."
+        )
     content["left_out"] = left_out
     _refuse_occupied(Path(out), overwrite)  # again, since the check can take minutes
     write(Path(out), files, content)
@@ -96,7 +102,12 @@ def require_graph(pipeline: Pipeline) -> None:
 
 
 def build(
-    choice: Choice, origin: Path, forms: Collection[str], venue: Venue, seeds: range
+    choice: Choice,
+    origin: Path,
+    forms: Collection[str],
+    venue: Venue,
+    seeds: range,
+    say: Callable[[str], None] = lambda line: None,
 ) -> tuple[dict[str, bytes], dict[str, Any]]:
     """The checked files by name, and their manifest."""
     files = {}
@@ -110,7 +121,7 @@ def build(
     with TemporaryDirectory() as scratch:
         for name, data in files.items():
             Path(scratch, name).write_bytes(data)
-        checked = check(choice.agent, Path(scratch), forms, venue, seeds)
+        checked = check(choice.agent, Path(scratch), forms, venue, seeds, say)
     files[_DOCKERFILE] = _dockerfile(files).encode()
     return files, {"check": checked} | manifest.describe(choice, origin, files, venue.env)
 

@@ -1,18 +1,20 @@
 """A stateless agent as one ONNX graph: `obs[batch, N]` to `action[batch, M]`."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, checker, helper, numpy_helper
 
 from competitor.policy.ace import LEAST_SPREAD, Ensemble
-from competitor.policy.network import LAYER_NORM_EPSILON, Weights, depth, stacks
+from competitor.policy.network import stacks
 from competitor.policy.normaliser import CLIP
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.pixels import Pixels
+from competitor.policy.spec import LAYER_NORM_EPSILON, Weights
 from competitor.runs.agent import Agent
-from envfarm.envs.actions import ActionChoice, ActionScale
+from envfarm.envs.actions import ActionScale, spans
 
 OPSET = 17
 IR_VERSION = 8  # the oldest with that opset. The default is the newest, which graders cannot load.
@@ -44,14 +46,19 @@ def model(agent: Agent) -> bytes:
     features = _resize(op, pipeline.pixels) if pipeline.pixels else _select(op, pipeline)
     seen = _see(op, features, policy)
     decision = _score(op, features, seen, policy) if policy.chooses else _decide(op, seen, policy)
-    if isinstance(scale := pipeline.scale, ActionChoice):
-        choice = op("Cast", op("ArgMax", decision, axis=1), to=TensorProto.FLOAT)
-        op("Add", choice, float(scale.low), out="action")
-    else:
-        _scale(op, decision, scale)
+    pieces = []
+    for piece, span in spans(pipeline.scale):
+        values = op("Slice", decision, [span.start], [span.stop], [1])
+        if isinstance(piece, ActionScale):
+            pieces.append(_scale(op, values, piece))
+        else:
+            pieces.append(
+                op("Gather", piece.table.astype(float), op("ArgMax", values, axis=1, keepdims=0))
+            )
+    op("Concat", *pieces, axis=1, out="action")
     obs, action = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
-        for name, size in (("obs", pipeline.layout.size), ("action", scale.low.size))
+        for name, size in (("obs", pipeline.layout.size), ("action", pipeline.scale.low.size))
     )
     result = helper.make_model(
         helper.make_graph(op.nodes, "agent", [obs], [action], op.constants),
@@ -82,7 +89,10 @@ def _resize(op: _Graph, pixels: Pixels) -> str:
         np.add.reduceat(np.eye(length), starts)
         for length, starts in zip(pixels.source, pixels.starts, strict=False)
     )
-    x = op("MatMul", op("Reshape", "obs", [0, *pixels.source]), pixels.mix)
+    x = op(
+        "Transpose", op("Reshape", "obs", [0, pixels.planes, *pixels.source]), perm=[0, 2, 3, 1, 4]
+    )
+    x = op("MatMul", op("Reshape", x, [0, 0, 0, len(pixels.mix)]), pixels.mix)
     x = op("MatMul", op("MatMul", rows, op("Transpose", x, perm=[0, 3, 1, 2])), columns.T)
     return op("Flatten", op("Floor", op("Div", x, pixels.divisor)))
 
@@ -98,10 +108,10 @@ def _see(op: _Graph, features: str, policy: Ensemble) -> str:
     seen = op("Clip", seen, -CLIP, CLIP)
     encoded = []
     for place, weights in enumerate(member.encoder for member in members if member.encoder):
-        channels = weights["kernel0"].shape[1]
+        channels = weights.spec.channels
         side = math.isqrt(mean.shape[-1] // channels)
         x = op("Reshape", op("Gather", seen, place, axis=1), [0, channels, side, side])
-        for i, stride in enumerate(weights["strides"].astype(int).tolist()):
+        for i, (_, _, stride) in enumerate(weights.spec.layers):
             x = op("Conv", x, weights[f"kernel{i}"], weights[f"bias{i}"], strides=[stride] * 2)
             x = op("Relu", x)
         encoded.append(op("Reshape", op("Transpose", x, perm=[0, 2, 3, 1]), [0, 1, 1, -1]))
@@ -119,7 +129,7 @@ def _score(op: _Graph, features: str, seen: str, policy: Ensemble) -> str:
     for place, member in enumerate(policy.members):
         scores = run(member.actor, x := op("Gather", seen, [place], axis=1))
         if member.shared:
-            task = op("Gather", features, np.arange(-len(member.actor["weight0"]), 0), axis=1)
+            task = op("Gather", features, np.arange(-member.actor.spec.count, 0), axis=1)
             scores = op("ReduceSum", op("Mul", scores, op("Unsqueeze", task, [2, 3])), [1])
             scores = op("Add", scores, op("Mul", run(member.shared, x), member.choice["pull"]))
         outputs.append(scores)
@@ -129,7 +139,7 @@ def _score(op: _Graph, features: str, seen: str, policy: Ensemble) -> str:
 def _decide(op: _Graph, seen: str, policy: Ensemble) -> str:
     """[batch, actions] in [-1, 1]. Follows `Ensemble.ballot`."""
     members = policy.members
-    inputs = members[0].actor["weight0"].shape[1]
+    inputs = members[0].actor.spec.sizes[0]
     outputs, places = [], []
     for actors, group in stacks([member.actor for member in members]):
         first = op("MatMul", op("Gather", seen, group, axis=1), actors["weight0"])
@@ -169,17 +179,18 @@ def _tally(op: _Graph, scores: str, policy: Ensemble) -> str:
 
 def _network(op: _Graph, weights: Weights, x: str) -> str:
     """The rest of a stack of networks, from the output `x` of its first linear layer."""
-    for i in range(depth(weights) - 1):
-        if (gain := weights.get(f"gain{i}")) is not None:
+    for layer, following in pairwise(weights.spec.layers):
+        if layer.normed:
+            gain, shift = (weights[name] for name in layer.names[2:])
             # The operator takes one gain for all, and each member has its own.
-            x = op("LayerNormalization", x, np.ones(gain.shape[-1]), epsilon=LAYER_NORM_EPSILON)
-            x = op("Add", op("Mul", x, gain), weights[f"shift{i}"])
-        x = op("MatMul", op("Relu", x), weights[f"weight{i + 1}"])
-        x = op("Add", x, weights[f"bias{i + 1}"])
+            x = op("LayerNormalization", x, np.ones(layer.outputs), epsilon=LAYER_NORM_EPSILON)
+            x = op("Add", op("Mul", x, gain), shift)
+        weight, bias = (weights[name] for name in following.names[:2])
+        x = op("Add", op("MatMul", op("Relu", x), weight), bias)
     return x
 
 
-def _scale(op: _Graph, action: str, scale: ActionScale) -> None:
+def _scale(op: _Graph, action: str, scale: ActionScale) -> str:
     low, high = scale.low.ravel(), scale.high.ravel()
     action = op("Add", op("Mul", action, high / 2 - low / 2), high / 2 + low / 2)
     if scale.dtype.kind != "f":
@@ -188,4 +199,4 @@ def _scale(op: _Graph, action: str, scale: ActionScale) -> None:
     floor, ceiling = low.astype(np.float32), high.astype(np.float32)
     floor = np.where(floor < low, np.nextafter(floor, ceiling), floor)
     ceiling = np.where(ceiling > high, np.nextafter(ceiling, floor), ceiling)
-    op("Min", op("Max", action, floor), ceiling, out="action")
+    return op("Min", op("Max", action, floor), ceiling)

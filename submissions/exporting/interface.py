@@ -10,7 +10,7 @@ from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Controller, Pipeline
 
 WEIGHTS = "weights.npz"
-WEIGHTS_VERSION = 1
+WEIGHTS_VERSION = 2
 
 
 class Policy:
@@ -32,6 +32,6 @@ class Policy:
     def reset(self) -> None:
         self._controller.reset()
 
-    def get_action(self, obs: Any) -> np.ndarray:
+    def get_action(self, obs: Any) -> Any:
         """From the env's raw observation, nested or not, to an action in the env's own units."""
         return self._controller.act(obs)

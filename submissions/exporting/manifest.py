@@ -3,15 +3,14 @@
 import hashlib
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from competitor import storage
 from competitor.policy.pipeline import Pipeline
+from competitor.policy.task import Task
 from competitor.rollout.fit import names_of
-from competitor.runs.agent import Task
 from competitor.runs.choice import Choice
 from envfarm.client.lease import LeasedEnv
 from submissions.defaults import FORMS
@@ -28,6 +27,7 @@ class Manifest(NamedTuple):
     pipeline: Pipeline
     validation: float | None
     changed: list[str]  # files that are missing, or no longer match their checksums
+    wrappers: list[str]  # that the agent was trained behind, and the export does not carry
 
 
 def describe(
@@ -41,7 +41,8 @@ def describe(
         "agent": choice.label,
         "steps": [member.step for member in agent.policy.members],
         "validation": agent.score,
-        "task": asdict(choice.task),
+        "task": choice.task.to_data(),
+        "wrappers": env.wrappers,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
         "shapes": {"obs": [pipeline.layout.size], "action": list(pipeline.scale.low.shape)},
         "sha256": {name: checksum(data) for name, data in files.items()},
@@ -65,7 +66,13 @@ def read(folder: Path) -> Manifest | None:
             if not (file := folder / name).is_file() or checksum(file.read_bytes()) != expected
         ]
         pipeline = Pipeline.from_data(content["stages"])
-        return Manifest(Task(**content["task"]), pipeline, content["validation"], changed)
+        return Manifest(
+            Task.from_data(content["task"]),
+            pipeline,
+            content["validation"],
+            changed,
+            content.get("wrappers", []),
+        )
 
 
 def checksum(data: bytes) -> str:

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from competitor.policy import ace, encoder, features, network, normaliser, pipeline, pixels, window
+from competitor.policy import (
+    ace,
+    encoder,
+    features,
+    network,
+    normaliser,
+    pipeline,
+    pixels,
+    spec,
+    window,
+)
 from competitor.runs.agent import Agent
 from envfarm.envs import actions, layout
 from submissions.exporting import interface
@@ -19,6 +29,7 @@ MODULES = (
     layout,
     actions,
     normaliser,
+    spec,
     network,
     window,
     features,

@@ -5,11 +5,11 @@ import threading
 import time
 from typing import Any
 
-from competitor.rollout.playback import Episode
-from competitor.runs.agent import Task
+from competitor.policy.task import Task
+from competitor.rollout.bout import Bout, Episode
 from envfarm.client.lease import LeasedEnv
 from submissions.playing.actions import clipped
-from submissions.playing.venue import Bout
+from submissions.playing.venue import begin, checked
 from submissions.protocols.values import plain
 from submissions.rules import Clip
 
@@ -46,8 +46,8 @@ class Attempt:
         if self.complete:
             return None
         if self._bout is None:
-            self._bout = Bout(self.env, self._task, self._seeds[len(self.episodes)])
-        elif self._bout.so_far.length:  # or a team could leave an episode that goes badly
+            self._bout = begin(self.env, self._task, self._seeds[len(self.episodes)])
+        elif self._bout.length:  # or a team could leave an episode that goes badly
             raise Refusal(409, "The episode is not over. Step until `done`, then reset.")
         return plain(self._bout.observation)
 
@@ -58,12 +58,12 @@ class Attempt:
             action = clipped(action, self.env.action_space, self._clip)
         except ValueError as error:
             raise Refusal(400, str(error)) from None
-        reward, info = bout.step(action)
-        if bout.done:
+        bout.step(action)
+        if done := bool(checked(bout).end):
             self.episodes.append(bout.so_far)
             self._bout = None
-        observation, info = plain(bout.observation), plain(info)
-        return {"observation": observation, "reward": reward, "done": bout.done, "info": info}
+        observation, info = plain(bout.observation), plain(bout.info)
+        return {"observation": observation, "reward": bout.real_reward, "done": done, "info": info}
 
     def result(self) -> dict[str, Any]:
         returns = [episode.reward for episode in self.episodes]

@@ -11,7 +11,7 @@ from typing import Any
 
 from gymnasium.spaces import Box, Discrete
 
-from competitor.runs.agent import Task
+from competitor.policy.task import Task
 from competitor.workers.leases import Leases
 from envfarm.errors import EnvfarmError
 from submissions.grading.attempt import Attempt, Refusal

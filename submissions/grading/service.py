@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from competitor.errors import SettingsError
-from competitor.runs.agent import Task
+from competitor.policy.task import Task
 from competitor.workers.leases import Leases
 from envfarm.net.address import Address, Farms
 from envfarm.net.keys import KeyFile

@@ -13,7 +13,7 @@ def clipped(action: Any, space: Space[Any], clip: Clip | None) -> Any:
     match space, action:
         case spaces.Dict(), dict() if action.keys() == space.keys():
             return {key: clipped(action[key], part, clip) for key, part in space.items()}
-        case spaces.Tuple(), list() if len(action) == len(space):
+        case spaces.Tuple(), list() | tuple() if len(action) == len(space):
             return tuple(clipped(a, part, clip) for a, part in zip(action, space, strict=True))
     try:
         numbers = np.asarray(action).reshape(space.shape)

@@ -49,12 +49,20 @@ class Seat:
         self._policy.reset()
 
     def act(self, observation: Any) -> tuple[Any, float]:
-        import numpy as np
-
         start = time.perf_counter()
         action = self._policy.get_action(observation)
         seconds = time.perf_counter() - start
-        return np.asarray(action, float).tolist(), seconds
+        return _plain(action), seconds
+
+
+def _plain(action: Any) -> Any:
+    import numpy as np
+
+    if isinstance(action, dict):
+        return {key: _plain(part) for key, part in action.items()}
+    if isinstance(action, tuple):
+        return [_plain(part) for part in action]
+    return np.asarray(action, float).tolist()
 
 
 def _import(name: str, path: str) -> Any:

@@ -64,11 +64,12 @@ class Player:
     def reset(self) -> None:
         self._call(ANSWER_SECONDS, "reset")
 
-    def act(self, observation: Any) -> np.ndarray:
+    def act(self, observation: Any) -> Any:
+        """As plain numbers, in lists and dicts."""
         seen = self._layout.flatten(observation) if self._layout else observation
         action, seconds = self._call(self._patience, "act", seen)
         self.seconds.append(seconds)
-        return np.array(action)
+        return action
 
     def _call(self, patience: float, method: str, *arguments: Any) -> Any:
         try:

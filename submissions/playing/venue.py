@@ -1,36 +1,32 @@
 """Episodes on one leased simulator, a frame at a time, as a grader runs them."""
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol, Self
 
-import numpy as np
-
 from competitor.errors import CompetitorError
 from competitor.policy.pipeline import Pipeline
+from competitor.policy.task import Task
+from competitor.rollout.bout import ENDLESS_FRAME_LIMIT, NOT_FINITE, NOT_FINITE_CAUSE, Bout, Episode
 from competitor.rollout.fit import check_fit
-from competitor.rollout.playback import Episode
-from competitor.runs.agent import Task
 from competitor.runs.choice import Choice
 from competitor.settings import number
 from competitor.workers.leases import WAIT_SECONDS, Leases
 from envfarm import limits
 from envfarm.client.lease import LeasedEnv
 from envfarm.envs import spaces
+from envfarm.envs.layout import Layout
 from envfarm.envs.simulator import solved
 from envfarm.errors import SimulatorFault
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 from submissions.defaults import MAX_EPISODES, MAX_SEED
 
-ENDLESS_FRAME_LIMIT = 10_000  # for an env that declares no limit, as in training
-
 
 class Actor(Protocol):
     def reset(self) -> None: ...
 
-    def act(self, observation: Any) -> np.ndarray: ...
+    def act(self, observation: Any) -> Any: ...
 
 
 def seed_range(first: int, episodes: int) -> range:
@@ -38,27 +34,16 @@ def seed_range(first: int, episodes: int) -> range:
     return range(first, first + number("--episodes", episodes, int, 1, MAX_EPISODES))
 
 
-class Bout:
-    """One episode in progress. It is scored by the real reward, as `evaluate` scores it."""
+def begin(env: LeasedEnv, task: Task, seed: int, layout: Layout | None = None) -> Bout:
+    return checked(
+        Bout(env, seed, task.frame_limit or env.time_limit or ENDLESS_FRAME_LIMIT, layout)
+    )
 
-    def __init__(self, env: LeasedEnv, task: Task, seed: int) -> None:
-        self._env = env
-        self._limit = task.frame_limit or env.time_limit or ENDLESS_FRAME_LIMIT
-        self.observation, _ = env.reset(seed=seed)
-        self.so_far = Episode(0.0, 0, False)
-        self.done = False
-        self.solved: bool | None = None  # at the last frame, if the env says
 
-    def step(self, action: Any) -> tuple[float, dict[str, Any]]:
-        """The frame's reward and info."""
-        self.observation, shaped, terminated, truncated, info = self._env.step(action)
-        reward = float(info.get("real_reward", float(shaped)))
-        if not math.isfinite(reward):
-            raise SimulatorFault("The simulator gave a reward that is NaN or infinite.")
-        self.so_far = Episode(self.so_far.reward + reward, self.so_far.length + 1, bool(terminated))
-        self.done = bool(terminated or truncated or self.so_far.length >= self._limit)
-        self.solved = solved(info)
-        return reward, info
+def checked(bout: Bout) -> Bout:
+    if bout.end == NOT_FINITE:
+        raise SimulatorFault(NOT_FINITE_CAUSE)
+    return bout
 
 
 class Venue:
@@ -113,18 +98,16 @@ class Venue:
         return episodes
 
     def _episode(self, actor: Actor, seed: int) -> Episode:
-        bout = Bout(self.env, self.task, seed)
+        bout = begin(self.env, self.task, seed, self.layout)
         actor.reset()
-        while not bout.done:
-            if not np.isfinite(self.layout.flatten(bout.observation)).all():
-                raise SimulatorFault("The simulator gave an observation that is NaN or infinite.")
+        while not checked(bout).end:
             try:
                 action = actor.act(bout.observation)
             except CompetitorError as error:
-                raise type(error)(f"Seed {seed}, frame {bout.so_far.length}: {error}") from None
+                raise type(error)(f"Seed {seed}, frame {bout.length}: {error}") from None
             bout.step(action)
-        if bout.solved is not None:
-            self.solved.append(bout.solved)
+        if (verdict := solved(bout.info)) is not None:
+            self.solved.append(verdict)
         return bout.so_far
 
     def __enter__(self) -> Self:

@@ -1,23 +1,34 @@
 """Calls the fused CPU update in kernel.c, which works in place on the learner's tensors."""
 
 import ctypes
+import dataclasses
 import functools
 import importlib.util
 from collections.abc import Sequence
 from ctypes import c_double, c_int64, c_void_p
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from competitor.learners import adam
-from competitor.learners.ddpg.settings import DDPGSettings
-from competitor.policy.network import LAYER_NORM_EPSILON
+from competitor.policy.spec import LAYER_NORM_EPSILON, Perceptron
+from competitor.settings import flag
 
 MAX_DEPTH = 9
 
 # The kernel does not block its products for the cache, so beyond these sizes torch is as fast.
 MAX_HIDDEN = 512
 MAX_ACTIVATIONS = 1 << 18  # batch size times hidden units
+
+# The settings that the kernel honours, or that take effect outside the update. With any other
+# away from its default, torch makes the update.
+SUPPORTED = {
+    *("hidden", "layers", "layer_norm", "critics", "quantiles", "dropped_quantiles"),
+    *("target_noise", "target_actor", "tau", "actor_lr", "critic_lr", "actor_delay"),
+    *("saturation_penalty", "fused", "discount", "batch_size", "n_step"),
+    *("priority", "priority_correction", "hindsight", "hindsight_goals"),
+}
 
 
 class _Parameter(ctypes.Structure):
@@ -60,23 +71,31 @@ def _library() -> ctypes.CDLL | None:
     return library if library.usable(c_int64(ctypes.sizeof(_Learner))) else None
 
 
-def obstacle(settings: DDPGSettings) -> str | None:
-    """Why the kernel should not make these updates, if there is a reason."""
+def obstacle(learner: Any, twin: type) -> str | None:
+    """Why the kernel should not make this learner's updates. It is written to equal `twin`."""
+    s = learner.settings
     if _library() is None:
         return "the fused kernel is not built for this machine"
-    if settings.hidden > MAX_HIDDEN or settings.hidden * settings.batch_size > MAX_ACTIVATIONS:
+    if learner.__class__ != twin:
+        return f"the fused kernel knows only {twin.__name__} itself, and no subclass"
+    for field in dataclasses.fields(s):
+        if field.name not in SUPPORTED and getattr(s, field.name) != field.default:
+            return f"the fused kernel does not support {flag(field.name)}"
+    if learner.encoder.spec:
+        return "the fused kernel has no encoder"
+    if s.hidden > MAX_HIDDEN or s.hidden * s.batch_size > MAX_ACTIVATIONS:
         return "too large for the fused kernel"
     return None
 
 
 class Kernel:
-    """`tensors` are named as in `DDPG.state`, and must stay where they are in memory."""
+    """The learner's tensors must stay where they are in memory."""
 
-    def __init__(self, settings: DDPGSettings, tensors: dict[str, Tensor]) -> None:
-        s = settings
+    def __init__(self, learner: Any) -> None:
+        s = learner.settings
         self._learner = _Learner(
-            _describe("actor", s.layers + 1, tensors, s.actor_lr),
-            _describe("critics", s.layers + 1, tensors, s.critic_lr),
+            _describe("actor", learner.actor.spec, learner.tensors, s.actor_lr),
+            _describe("critics", learner.critics.spec, learner.tensors, s.critic_lr),
             s.batch_size,
             s.dropped_quantiles,
             s.actor_delay,
@@ -102,13 +121,13 @@ class Kernel:
         return report[0], report[1], errors
 
 
-def _describe(role: str, depth: int, tensors: dict[str, Tensor], rate: float) -> _Stack:
-    stack = _Stack(len(tensors[f"{role}.weight0"]), depth, rate, *adam.BETAS, adam.EPSILON)
-    for i in range(depth):
+def _describe(role: str, spec: Perceptron, tensors: dict[str, Tensor], rate: float) -> _Stack:
+    stack = _Stack(spec.count, len(spec.layers), rate, *adam.BETAS, adam.EPSILON)
+    for layer in spec.layers:
         parameters = []
-        for kind in ("weight", "bias", "gain", "shift"):
+        for name in layer.names:
             parts = ("", ".slow", ".exp_avg", ".exp_avg_sq", ".step")
-            found = (tensors.get(f"{role}.{kind}{i}{part}") for part in parts)
+            found = (tensors.get(f"{role}.{name}{part}") for part in parts)
             parameters.append(_Parameter(*(None if t is None else t.data_ptr() for t in found)))
-        stack.layers[i] = _Layer(*tensors[f"{role}.weight{i}"].shape[1:], *parameters)
+        stack.layers[layer.number] = _Layer(layer.inputs, layer.outputs, *parameters)
     return stack

@@ -3,6 +3,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,24 +12,24 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from competitor.learners.adam import Adam
-from competitor.learners.ddpg import fused
-from competitor.learners.ddpg.settings import DDPGSettings
+from competitor.learners.ddpg import DDPGSettings, fused
 from competitor.learners.encoder import Encoder
 from competitor.learners.graphs import Graphed
-from competitor.learners.learner import Tensors, View, follow
+from competitor.learners.learner import Lesson, TorchLearner, View, follow
 from competitor.learners.stack import Stack
 from competitor.memory.batches import Batches, Extras
 from competitor.policy.ace import Member
-from competitor.policy.network import Weights
+from competitor.policy.network import with_outputs
+from competitor.policy.spec import Perceptron, Weights
+from competitor.rollout.actors import ActionNoise, Actor
+from competitor.rollout.settings import NoiseSettings
 
 
-class DDPG:
-    """A `Learner`. Discrete actions are relaxed: the env takes the highest of the actor's outputs.
+class DDPG(TorchLearner):
+    """Discrete actions are relaxed: the env takes the highest of the actor's outputs.
 
     An encoder learns from the critics' loss alone (arXiv 1910.01741).
     """
-
-    wants_between = False
 
     def __init__(
         self,
@@ -39,70 +40,56 @@ class DDPG:
         device: str = "cpu",
         view: View | None = None,
     ) -> None:
+        super().__init__(device)
         self.settings = s = settings
-        self.device = torch.device(device)
-        self.updates = 0
-        self.errors = np.empty((0, 0), np.float32)
         generator = torch.Generator().manual_seed(seed)
         self.encoder = Encoder(inputs, view or View(), generator).to(device)
-        self._sees = bool(view and view.picture)
         seen, hidden = self.encoder.size, [s.hidden] * s.layers
-        self.actor = Stack(1, [seen, *hidden, actions], s.layer_norm, generator).to(device)
-        self.critics = Stack(
-            s.critics, [seen + actions, *hidden, s.quantiles], s.layer_norm, generator
-        ).to(device)
+        self.actor = Stack(Perceptron((seen, *hidden, actions), s.layer_norm), generator).to(device)
+        critics = Perceptron((seen + actions, *hidden, s.quantiles), s.layer_norm, s.critics)
+        self.critics = Stack(critics, generator).to(device)
         self.slow_encoder = copy.deepcopy(self.encoder)
         self.slow_critics = copy.deepcopy(self.critics)
         self.slow_actor = copy.deepcopy(self.actor) if s.target_actor else self.actor
         self._valuers, self._slow_valuers = (
-            nn.ModuleList(modules) if self._sees else modules[0]
+            nn.ModuleList(modules) if self.encoder.spec else modules[0]
             for modules in ([self.critics, self.encoder], [self.slow_critics, self.slow_encoder])
         )
-        self._actor_optimiser = Adam(self.actor, s.actor_lr)
-        self._critic_optimiser = Adam(self._valuers, s.critic_lr)
-        self._tensors = Tensors()
-        self._tensors.add(
-            "actor", self._actor_optimiser, self.slow_actor if s.target_actor else None
+        slow_actor = self.slow_actor if s.target_actor else None
+        self._actor_optimiser = self.keep("actor", Adam(self.actor, s.actor_lr), slow_actor)
+        self._critic_optimiser = self.keep(
+            "critics", Adam(self._valuers, s.critic_lr), self._slow_valuers
         )
-        self._tensors.add("critics", self._critic_optimiser, self._slow_valuers)
         self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
         self._graphs: dict[tuple[bool, int], Graphed] = {}
         self._widths = inputs, actions
-        wants_kernel = s.fused and self.device.type == "cpu" and not self._sees
-        self._obstacle = fused.obstacle(s) if wants_kernel else None
-        use_kernel = wants_kernel and not self._obstacle
-        self._kernel = fused.Kernel(s, self._tensors) if use_kernel else None
-
-    @property
-    def path(self) -> str:
-        """How updates are computed, for the run to report."""
-        if self._kernel:
-            return "fused kernel on cpu"
+        self._kernel = None
         if self.device.type == "cuda":
-            return "torch on cuda, replayed as a graph"
-        return f"torch on {self.device}" + (f" ({self._obstacle})" if self._obstacle else "")
+            self.path += ", replayed as a graph"
+        elif s.fused and (obstacle := fused.obstacle(self, DDPG)):
+            self.path += f" ({obstacle})"
+        elif s.fused:
+            self._kernel, self.path = fused.Kernel(self), "fused kernel on cpu"
 
     def learn(
         self, batches: Batches, rng: np.random.Generator, extras: Extras | None = None
-    ) -> dict[str, float]:
-        """Make one update for each batch. Returns the last one's mean Q and critic loss."""
+    ) -> Lesson:
         self._check(batches)
         noise = rng.standard_normal(batches.action.shape, np.float32) * self.settings.target_noise
         weight = np.ones(noise.shape[:2], np.float32)
         if extras and extras.weight is not None:
             weight *= extras.weight
         if self._kernel:
-            *report, self.errors = self._kernel.learn(self.updates, (*batches, noise, weight))
+            *report, missed = self._kernel.learn(self.updates, (*batches, noise, weight))
             self.updates += len(noise)
-            return {"Q": report[0], "critic_loss": report[1]}
+            return Lesson({"Q": report[0], "critic_loss": report[1]}, missed)
         tensors = [torch.as_tensor(a, device=self.device) for a in (*batches, noise, weight)]
         errors = torch.empty_like(tensors[-1])
         for turn, batch in enumerate(zip(*tensors, strict=True)):
             self.updates += 1
             runner = self._runner(self.updates % self.settings.actor_delay == 0, batch)
             q, loss, errors[turn] = runner(*batch)
-        self.errors = errors.cpu().numpy()
-        return {"Q": q.item(), "critic_loss": loss.item()}
+        return Lesson({"Q": q.item(), "critic_loss": loss.item()}, errors.cpu().numpy())
 
     def _runner(
         self, actor_too: bool, batch: Sequence[Tensor]
@@ -112,7 +99,7 @@ class DDPG:
             return update
         key = actor_too, len(batch[0])
         if key not in self._graphs:
-            self._graphs[key] = Graphed(update, batch, self._tensors.values())
+            self._graphs[key] = Graphed(update, batch, self.tensors.values())
         return self._graphs[key]
 
     def _check(self, batches: Batches) -> None:
@@ -173,19 +160,15 @@ class DDPG:
         weight = torch.where(target < q, 1 - self._levels, self._levels)
         return weight * functional.huber_loss(q, target, reduction="none")
 
-    def actor_weights(self) -> Weights:
-        """The actor, before its tanh."""
-        return self.actor.weights()
+    def explorer(self, step: int, noise: NoiseSettings, rng: np.random.Generator) -> Actor:
+        return ActionNoise(rng.uniform(0, noise.noise), noise.noise_correlation)
 
-    def critic_weights(self) -> Weights:
-        """The first critic, with its quantiles averaged into one Q value."""
-        weights = {name: array[:1] for name, array in self.critics.weights().items()}
-        for name in (f"weight{self.settings.layers}", f"bias{self.settings.layers}"):
-            weights[name] = weights[name].mean(-1, keepdims=True)
-        return weights
-
-    def parts(self) -> dict[str, Weights]:
-        return {"critic": self.critic_weights(), "encoder": self.encoder.weights()}
+    def networks(self) -> dict[str, Weights]:
+        """The critic is the first, with its quantiles averaged into one Q value."""
+        critics = self.critics.weights()
+        first = Weights(replace(critics.spec, count=1), {n: a[:1] for n, a in critics.items()})
+        critic = with_outputs(first, lambda array: array.mean(-1, keepdims=True))
+        return {"actor": self.actor.weights(), "critic": critic, "encoder": self.encoder.weights()}
 
     def adopt(self, member: Member) -> None:
         """Every quantile of every critic starts from the member's one Q value."""
@@ -195,13 +178,3 @@ class DDPG:
             stack.adopt(member.actor)
         for stack in (self.critics, self.slow_critics):
             stack.adopt(member.critic)
-
-    def rescale_values(self, factor: float, shift: float) -> None:
-        for stack in (self.critics, self.slow_critics):
-            stack.rescale(factor, shift)
-
-    def state(self) -> dict[str, np.ndarray]:
-        return self._tensors.state(self.updates)
-
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.updates = self._tensors.restore(state)

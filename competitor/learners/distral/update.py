@@ -4,19 +4,22 @@ Task i's policy goes with shared(a|s) ** alpha * exp(beta * Q_i(s, a)). With two
 network gives Q_i, and with one it gives the whole exponent, over beta.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from competitor.learners.adam import Adam
-from competitor.learners.choice_settings import DistralSettings
+from competitor.learners.distral import DistralSettings
 from competitor.learners.learner import View
 from competitor.learners.soft_q.update import Soft
 from competitor.learners.values import Tower
 from competitor.memory.batches import Batches
 from competitor.policy.ace import Member
-from competitor.policy.network import Weights
+from competitor.policy.network import rescaled
+from competitor.policy.spec import Scoring, Weights
 
 
 class Distral(Soft):
@@ -33,8 +36,7 @@ class Distral(Soft):
         super().__init__(s, Tower(s, seen, actions, view, seed, view.tasks), device)
         self.temperature = s.temperature
         self.shared = Tower(s, seen, actions, view, seed + 1).to(device)
-        self._distiller = Adam(self.shared, s.actor_lr)
-        self._tensors.add("shared", self._distiller)
+        self._distiller = self.keep("shared", Adam(self.shared, s.actor_lr))
         self._columns = torch.as_tensor(self._seen, device=device)
 
     def q(self, network: Tower, observation: Tensor) -> Tensor:
@@ -60,31 +62,31 @@ class Distral(Soft):
         self._distiller.minimise(functional.cross_entropy(logits, policy))
         return super()._update(batch, between, weight)
 
-    def actor_weights(self) -> Weights:
-        return self._widened(super().actor_weights())
-
-    def parts(self) -> dict[str, Weights]:
-        s, parts = self.settings, super().parts()
-        pull = s.alpha * self.temperature * (s.columns == 2)
-        parts["choice"]["pull"] = np.array([pull], np.float32)
-        return parts | {"shared": self._widened(self.shared.stack.weights())}
+    def networks(self) -> dict[str, Weights]:
+        s, parts = self.settings, super().networks()
+        pull = np.array([s.alpha * self.temperature * (s.columns == 2)], np.float32)
+        return parts | {
+            "actor": self._widened(parts["actor"]),
+            "shared": self._widened(self.shared.stack.weights()),
+            "choice": Weights(Scoring(pulled=True), {**parts["choice"], "pull": pull}),
+        }
 
     def adopt(self, member: Member) -> None:
         """Only the shared policy carries over, so the tasks may be new ones."""
         first, s = member.shared["weight0"], self.settings
-        seen = _without_task(first.shape[1], self._view.window, len(member.actor["weight0"]))
-        shared = member.shared | {"weight0": first[:, seen]}
+        seen = _without_task(first.shape[1], self._view.window, member.actor.spec.count)
+        shared = Weights(self.shared.stack.spec, {**member.shared, "weight0": first[:, seen]})
         self.shared.stack.adopt(shared)
         for tower in (self.network, self.slow) if s.columns == 1 else ():
-            tower.stack.adopt(shared)
-            tower.stack.rescale(s.alpha * self.temperature, 0)
+            tower.stack.adopt(rescaled(shared, s.alpha * self.temperature, 0))
 
     def _widened(self, weights: Weights) -> Weights:
         """To take the whole window, as any agent's network does."""
-        count, seen, hidden = weights["weight0"].shape
-        first = np.zeros((count, seen + self._view.window * self._view.tasks, hidden), np.float32)
+        seen, *rest = weights.spec.sizes
+        spec = replace(weights.spec, sizes=(seen + self._view.window * self._view.tasks, *rest))
+        first = np.zeros(spec.shapes()["weight0"], np.float32)
         first[:, self._seen] = weights["weight0"]
-        return weights | {"weight0": first}
+        return Weights(spec, {**weights, "weight0": first})
 
 
 def _without_task(inputs: int, window: int, tasks: int) -> np.ndarray:

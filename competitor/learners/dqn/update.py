@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from competitor.learners.choice_settings import DQNSettings
+from competitor.learners.dqn import DQNSettings
 from competitor.learners.learner import View
 from competitor.learners.values import Tower, ValueLearner, taken
 from competitor.memory.batches import Batches
 from competitor.policy.ace import Member
-from competitor.policy.network import Weights
+from competitor.policy.network import with_outputs
+from competitor.policy.spec import Weights
+from competitor.rollout.actors import Actor, Epsilon
+from competitor.rollout.settings import NoiseSettings
 
 
 class DQN(ValueLearner):
@@ -25,7 +28,6 @@ class DQN(ValueLearner):
     ) -> None:
         network = Tower(settings, inputs, actions + settings.dueling, view, seed)
         super().__init__(settings, network, device)
-        self._last = f"weight{settings.layers}", f"bias{settings.layers}"
 
     def q(self, network: Tower, observation: Tensor) -> Tensor:
         outputs = network(observation)[0]
@@ -36,15 +38,23 @@ class DQN(ValueLearner):
         judge = self.q(self.network, batch.next_observation) if self.settings.double else future
         return batch.reward + batch.discount * taken(future, judge)
 
-    def actor_weights(self) -> Weights:
+    def explorer(self, step: int, noise: NoiseSettings, rng: np.random.Generator) -> Actor:
+        return Epsilon(self.settings.epsilon(step))
+
+    def networks(self) -> dict[str, Weights]:
         """Joining value and advantages is linear, so it folds into the last layer."""
-        weights = super().actor_weights()
-        return weights | {n: _joined(weights[n]) for n in self._last if self.settings.dueling}
+        parts = super().networks()
+        if self.settings.dueling:
+            parts["actor"] = with_outputs(parts["actor"], _joined)
+        return parts
 
     def adopt(self, member: Member) -> None:
-        last = {name: member.actor[name] for name in self._last if self.settings.dueling}
-        apart = {n: np.concatenate([q, q.mean(-1, keepdims=True)], -1) for n, q in last.items()}
-        super().adopt(replace(member, actor=member.actor | apart))
+        actor = with_outputs(member.actor, _apart) if self.settings.dueling else member.actor
+        super().adopt(replace(member, actor=actor))
+
+
+def _apart(q: np.ndarray) -> np.ndarray:
+    return np.concatenate([q, q.mean(-1, keepdims=True)], -1)
 
 
 def _joined(outputs: Any) -> Any:

@@ -2,16 +2,14 @@
 
 from torch import Tensor
 
-from competitor.learners.choice_settings import SoftQSettings
 from competitor.learners.learner import View
+from competitor.learners.soft_q import SoftQSettings
 from competitor.learners.values import Tower, ValueLearner, taken
 from competitor.memory.batches import Batches
 
 
 class Soft(ValueLearner):
     """The policy is the softmax of its preferences, over the temperature."""
-
-    wants_between = True
 
     def preferences(self, q: Tensor, observation: Tensor) -> Tensor:
         return q

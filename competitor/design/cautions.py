@@ -1,0 +1,59 @@
+"""What a run can go on with, but its user should know."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from competitor.config.config import Config
+from competitor.policy.pipeline import Pipeline
+from competitor.rollout.fit import names_of
+from competitor.settings import flag
+from envfarm.client.lease import LeasedEnv
+from envfarm.envs import wrappers
+
+_COARSE = 1e5  # a value from which float32 loses about a hundredth
+
+
+def about_env(env: LeasedEnv, config: Config, pipeline: Pipeline) -> Iterator[str]:
+    if env.normalisers:
+        yield (
+            f"{env.normalisers[0]} keeps running statistics in each simulator, and no agent stores "
+            "them, so scores will differ outside training. Take it out: our own normaliser "
+            "(--normaliser-steps) does the same, and is stored with the agent."
+        )
+    space, scale = env.action_space, pipeline.scale
+    bounded = env.action_bounds or config.run.action_range
+    if isinstance(space, Box) and not bounded and not np.isfinite(wrappers.usable(space)).all():
+        yield (
+            f"The env gives no bounds for its actions, so the run assumes {scale.low.min():g} to "
+            f"{scale.high.max():g}. Give them with --action-range=LOW,HIGH."
+        )
+    flat = np.abs(pipeline.layout.flatten(env.example_observation))
+    if len(coarse := np.flatnonzero(np.isfinite(flat) & (flat > _COARSE))):
+        names = names_of(env, pipeline.layout)
+        yield (
+            f"Features are kept as float32, which loses changes of under "
+            f"{np.spacing(flat[coarse].max()):.2g} in {', '.join(names[i] for i in coarse[:5])}. "
+            "If those matter, subtract the large offset in the env or in a --wrapper."
+        )
+
+
+def about_settings(
+    config: Config, given: Collection[str], on_farms: bool, path: str
+) -> Iterator[str]:
+    """Those that were `given`, and have no effect. `path` is how the learner computes."""
+    s = config.run
+    for names, idle, when in (
+        ("mirror_pairs mirror_flip", not s.mirror, "without --mirror"),
+        ("threads", s.threads > 1 and "torch" not in path, f"on the {path}"),
+        ("fused", config.own.get("fused") and s.device != "cpu", "on a GPU"),
+        ("vote", s.ace < 2 and s.heads == 1, "with one actor"),
+        ("film target_reward", not s.validate_episodes, "with --validate-episodes 0"),
+        ("noise_correlation parameter_noise_share", not s.noise, "with --noise 0"),
+        ("run_ahead", s.reproducible, "with --reproducible"),
+        (f"step_timeout {' '.join(s.recycling)}", on_farms, "on farms, which have their own"),
+    ):
+        for name in names.split():
+            if idle and name in given and config.values()[name]:
+                yield f"{flag(name)} has no effect {when}."

@@ -1,0 +1,38 @@
+"""How a learner is declared. This needs no torch, so that `--help` and `status` stay quick."""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from competitor.learners.settings import LearnerSettings
+
+NOISE = ("noise", "noise_correlation", "parameter_noise_share")  # unused by those that choose
+CHOOSING = {  # the defaults that suit them
+    "discount": 0.99,
+    "warmup": 500,
+    "updates_per_step": 0.5,
+    "run_ahead": 1,
+    "vote": "mean",
+    "layer_norm": False,
+}
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """An `--algo`: all that the rest of the program knows of it."""
+
+    learner: Any  # a `Learner` class, or its `module:Class`, to be imported when a run needs it
+    settings: type[LearnerSettings]
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of the run's settings too
+    _: KW_ONLY
+    chooses: bool = False  # its actor scores each discrete action, and does not propose one
+    shares: bool = False  # it has a network for each of several tasks, and one that they share
+    values: str | None = "critic"  # the network whose outputs are returns
+    unit_rewards: bool = True  # it learns rewards brought to about unit size
+    between: bool = False  # it needs the steps within an n-step return
+    unused: tuple[str, ...] = ()  # run settings that mean nothing to it
+    rank: int = 100  # of those that suit an env, the lowest is its default
+
+    def load(self) -> Any:
+        return pkgutil.resolve_name(self.learner) if isinstance(self.learner, str) else self.learner

@@ -1,0 +1,97 @@
+"""One episode under way. Training, validation, playback and graders all count it here."""
+
+import math
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from envfarm.envs.layout import Layout
+from envfarm.envs.simulator import solved
+from envfarm.envs.skip import repeat
+
+FELL, SUCCEEDED, TIMED_OUT, NOT_FINITE = "fell", "succeeded", "timed out", "not finite"
+TERMINAL = FELL, SUCCEEDED  # which alone stop the bootstrap
+WHOLE = *TERMINAL, TIMED_OUT  # which no fault has cut short
+NOT_FINITE_CAUSE = "The simulator gave an observation or a reward that is NaN or infinite."
+ENDLESS_FRAME_LIMIT = 10_000  # for an env that declares none, so that every episode ends
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_PRIZE = 5  # times any earlier reward
+
+
+class _Score(NamedTuple):
+    reward: float  # the real return, never shaped
+    length: int  # simulator frames
+    fell: bool  # it terminated, and not in success
+
+
+class Episode(_Score):
+    end = ""  # FELL, SUCCEEDED or TIMED_OUT
+
+
+class Bout:
+    """Resets `env` at once. `frame` is the observation in `layout`, if one is given.
+
+    A step that is not finite ends the bout, and is not counted.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        seed: int | None,
+        limit: int | None = None,
+        layout: Layout | None = None,
+        skips: bool = False,
+    ) -> None:
+        """`limit` is in frames. An env that `skips` is a fastenv, which tells how many it took."""
+        self._env, self._limit, self._layout, self._skips = env, limit or math.inf, layout, skips
+        self.observation, self.info = env.reset(seed=seed)
+        self.real_return, self.length = 0.0, 0
+        self._lowest, self._highest = math.inf, -math.inf  # of a frame's real reward, so far
+        self.end = "" if self._see() else NOT_FINITE  # empty while it goes on
+
+    @property
+    def so_far(self) -> Episode:
+        episode = Episode(self.real_return, self.length, self.end == FELL)
+        episode.end = self.end
+        return episode
+
+    def step(self, action: Any, frames: int = 1) -> float:
+        """Hold `action`, in the env's units. Returns the reward, which may be shaped."""
+        step: Any
+        if self._skips:
+            step = self._env.step(action)
+            real, taken = step[4]["real_reward"], step[4]["frames"]
+        else:
+            step, real, taken = repeat(
+                self._env, action, int(min(frames, self._limit - self.length))
+            )
+        self.observation, reward, terminated, truncated, self.info = step
+        self.real_reward, self.taken = real, taken
+        if not (self._see() and abs(reward) + abs(real) < _FLOAT32_MAX):
+            self.end = NOT_FINITE
+            return reward
+        self.real_return += real
+        self.length += taken
+        each = real / taken
+        if terminated:
+            self.end = SUCCEEDED if self._succeeded(each) else FELL
+        elif truncated or self.length >= self._limit:
+            self.end = TIMED_OUT
+        self._lowest, self._highest = min(self._lowest, each), max(self._highest, each)
+        return reward
+
+    def _see(self) -> bool:
+        if self._layout is None:
+            return True
+        self.frame = self.observation if self._skips else self._layout.flatten(self.observation)
+        return bool(np.isfinite(self.frame).all())
+
+    def _succeeded(self, last: float) -> bool:
+        """By the env's word. Without one: if the end paid a prize, or stopped a constant cost."""
+        if (verdict := solved(self.info)) is not None:
+            return verdict
+        if self._lowest == self._highest < 0:
+            return last >= self._highest
+        return last > _PRIZE * max(abs(self._lowest), abs(self._highest))

@@ -1,0 +1,147 @@
+"""What a trainer and a rollout say to each other."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from competitor.policy.ace import Ensemble
+from competitor.policy.pipeline import Pipeline
+from competitor.rollout.actors import ActionNoise, Actor
+from competitor.rollout.bout import FELL, SUCCEEDED
+from envfarm.errors import EnvfarmError
+from envfarm.net import wire
+
+VERSION = 3  # a farm answers trainers of every earlier one. Those of version 1 name none.
+SLICE_SECONDS = 0.25  # a call returns after this long, so that no simulator holds the trainer up
+RAISED = "raised"  # an end: the steps before it are good, and the next call reports the exception
+
+_FIRST_FIELDS = ("first", "actions", "rewards", "frames", "end", "real_return", "length")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What holds for a whole lease."""
+
+    pipeline: Pipeline
+    frame_limit: int | None = None
+    shaping: dict[str, Any] | None = None  # as `Shaped` takes it
+    hindsight: dict[str, Any] | None = None  # as `Relabeller` does
+
+
+@dataclass(frozen=True)
+class Start:
+    """How an episode begins."""
+
+    seed: int
+    actor: Actor = field(default_factory=Actor)
+    appraise: float | None = None  # compare the critic's values with returns at this discount
+    film: bool = False
+
+    def to_data(self) -> dict[str, Any]:
+        return vars(self) | {"actor": self.actor.to_data()}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> "Start":
+        if "actor" in data:
+            actor = Actor.from_data(data["actor"])
+        elif (kind := data.get("exploration", "random")) in ("random", ActionNoise.kind):
+            actor = ActionNoise(data["noise"], data["noise_correlation"])
+        else:
+            actor = Actor.from_data({"kind": kind, "level": data["noise"]})
+        return cls(data["seed"], actor, data.get("appraise"), data.get("film", False))
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    policy: Ensemble | None  # None acts at random
+    start: Start | None  # None carries on the episode that is under way
+    steps: int | None  # record up to this many; None plays the episode out, and records nothing
+    carry_on: bool = False  # use `start` only if the job before has ended its episode
+    spares: tuple[Start, ...] = ()  # for further episodes, if there are steps left
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call. The rollout keeps its setup, policy, episode and spares until it is told others."""
+
+    steps: int
+    record: bool = False
+    seconds: float = SLICE_SECONDS
+    setup: Setup | None = None
+    new_policy: bool = False
+    policy: Ensemble | None = None
+    start: Start | None = None
+    carry_on: bool = False
+    spares: tuple[Start, ...] | None = None
+
+    def to_data(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"steps": self.steps, "record": self.record, "seconds": self.seconds}
+        if self.setup:
+            methods = {
+                name: value for name, value in vars(self.setup).items() if name != "pipeline"
+            }
+            data |= {"version": VERSION, "stages": self.setup.pipeline.to_data(), **methods}
+        if self.new_policy:
+            data["policy"] = self.policy and self.policy.to_data()
+        if self.start:
+            data |= {"start": self.start.to_data(), "carry_on": self.carry_on}
+        if self.spares is not None:
+            data["spares"] = [start.to_data() for start in self.spares]
+        return data
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> "Request":
+        if data.get("version", VERSION) > VERSION:
+            raise EnvfarmError("The farm has an older competitor than the trainer. Upgrade it.")
+        methods = (data.get(name) for name in ("frame_limit", "shaping", "hindsight"))
+        return cls(
+            data.get("steps", 0),
+            data.get("record", False),
+            data.get("seconds", SLICE_SECONDS),
+            Setup(Pipeline.from_data(data["stages"]), *methods) if "stages" in data else None,
+            "policy" in data,
+            Ensemble.from_data(*data["policy"]) if data.get("policy") else None,
+            Start.from_data(data["start"]) if "start" in data else None,
+            data.get("carry_on", False),
+            tuple(map(Start.from_data, data["spares"])) if "spares" in data else None,
+        )
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive steps of one episode. The arrays are empty unless it was recorded."""
+
+    first: np.ndarray | None  # [features], if the episode began here
+    actions: np.ndarray  # [steps, actions], in [-1, 1]
+    rewards: np.ndarray  # [steps]
+    frames: np.ndarray  # [steps, features], the observation after each action
+    end: str  # as in `Bout`, or RAISED
+    real_return: float  # of the episode so far
+    length: int  # simulator frames in the episode so far
+    seconds: dict[str, float] = field(default_factory=dict)  # resetting, simulating and acting
+    notes: dict[str, Any] = field(default_factory=dict)  # on the whole episode, once it has ended
+    relabels: np.ndarray | None = None  # [steps, goals, width], for hindsight
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The env's, at the last frame of a whole episode."""
+        with suppress(EnvfarmError, KeyError):
+            return wire.decode(self.notes["info"])
+        return {}
+
+
+def pack_info(info: dict[str, Any]) -> bytes:
+    """At once, since the env may reuse its arrays. Nothing in it can break the reply."""
+    with suppress(Exception):
+        return wire.encode(info, lossy=True)
+    return b""
+
+
+def reply(chunks: list[Chunk], version: int) -> Any:
+    """A chunk for each episode, or for an earlier trainer the one that it expects."""
+    if version == VERSION:
+        return [vars(chunk) for chunk in chunks]
+    data = vars(chunks[0]) | ({"end": FELL} if chunks[0].end == SUCCEEDED else {})
+    return data if version == 2 else {name: data[name] for name in _FIRST_FIELDS}
