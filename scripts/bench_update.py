@@ -12,8 +12,8 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-
 from competitor.learners.ddpg.settings import DDPGSettings
+
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 

@@ -6,15 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from competitor.errors import AgentError
-from competitor.runs.agent import Agent
-from competitor.policy.task import Task
-from competitor.runs.relocation import relocated
 from competitor.config.request import wrapper_ids
-from envfarm.envs import handed
+from competitor.errors import AgentError
+from competitor.policy.task import Task
+from competitor.runs.agent import Agent
+from competitor.runs.relocation import relocated
 from competitor.runs.run import Run
-from envfarm.envs import ids
 from envfarm import limits
+from envfarm.envs import handed, ids
 
 
 class Choice(NamedTuple):
@@ -48,7 +47,10 @@ def choose(
         label = ". ".join([label, *(note.rstrip(".") for note in notes if not env)])
     if env:
         env = handed.id_of(env)
-        task, home = replace(task, id=env, args=task.args if is_same_env(env, task.id) else {}), None
+        task, home = (
+            replace(task, id=env, args=task.args if is_same_env(env, task.id) else {}),
+            None,
+        )
     if ids.WRAPPERS in given:
         given[ids.WRAPPERS] = wrapper_ids(given[ids.WRAPPERS])
     for code, named, option in (
@@ -67,7 +69,9 @@ def choose(
 
 def is_same_env(first: str, second: str) -> bool:
     """Its file may have moved, and a factory need not have a name."""
-    return ids.split(first)[1] == ids.split(second)[1] or any(map(handed.is_handed, (first, second)))
+    return ids.split(first)[1] == ids.split(second)[1] or any(
+        map(handed.is_handed, (first, second))
+    )
 
 
 def is_harmless(code_id: str) -> bool:

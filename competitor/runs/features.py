@@ -3,9 +3,9 @@
 from typing import Any
 
 from competitor.errors import RunError
+from competitor.memory.scales import Moments
 from competitor.runs.recovery import recover
 from competitor.runs.run import Run
-from competitor.memory.scales import Moments
 
 
 def features(run: Run) -> list[dict[str, Any]]:

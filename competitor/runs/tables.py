@@ -7,12 +7,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from competitor.runs.run import Run
 from pathlib import Path
 from typing import Any
 
 from competitor import storage
 from competitor.errors import RunError
+from competitor.runs.run import Run
 
 EPISODES, VALIDATIONS = "episodes.csv", "validations.csv"
 
@@ -60,7 +60,9 @@ def rows(path: Path, wanted: Sequence[str] | None = None) -> Iterator[Row]:
                     if len(row) >= len(names):
                         yield {name: _value(name, row[place].strip()) for name, place in places}
                     elif next(reader, None):  # or else it is still being written
-                        raise storage.Damaged(f"the row that starts with {row[0][:20]!r} lacks columns")
+                        raise storage.Damaged(
+                            f"the row that starts with {row[0][:20]!r} lacks columns"
+                        )
             except csv.Error as error:
                 raise storage.Damaged(error) from None
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from competitor.learners.ddpg.settings import DDPGSettings
 from support import TARGET, TINY
 
 import competitor
-from competitor.learners.ddpg.settings import DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 

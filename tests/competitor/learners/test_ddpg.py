@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
 
 from competitor.errors import SettingsError
-from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 from competitor.policy.network import Network

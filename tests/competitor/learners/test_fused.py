@@ -5,11 +5,11 @@ import importlib.util
 import numpy as np
 import pytest
 import torch
+from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from competitor.learners.ddpg import fused
-from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches, Extras
 

@@ -16,8 +16,7 @@ import competitor
 from competitor import storage
 from competitor.errors import RunError
 from competitor.memory.ring import Ring
-from competitor.runs import checkpoints
-from competitor.runs import tables
+from competitor.runs import checkpoints, tables
 from competitor.runs.recovery import recover
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -105,9 +104,9 @@ class Killed(BaseException):
 def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
     twice_saved, tmp_path, monkeypatch, failure
 ):
+    from competitor.training.loop import Trainer
     from competitor.workers.crew import Crew
     from competitor.workers.leases import Leases
-    from competitor.training.loop import Trainer
 
     def failing(name, function):
         def call(*arguments):

@@ -1,0 +1,1 @@
+"""The run folder: its record, its agents, its tables and its checkpoints."""
