@@ -58,3 +58,36 @@ def test_a_token_given_in_place_of_its_file_is_not_printed():
     with pytest.raises(CompetitorError, match="Cannot read the token file") as caught:
         own_token("hush-hush", "OSIM_TOKEN")
     assert "hush" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,token\nred,aB1\nblue,c2",
+        "Team Name;API Key\nred;aB1\nblue;c2",
+        "access_token,group\naB1,red\nc2,blue",
+        "Mannschaft,Token\nred,aB1\nblue,c2",
+        "ID,Name,E-mail,Password (keep safe)\n1,red,,aB1\n2,blue,b@c.d,c2\nTotal,,,2",
+        "team,token\n----,-----\nred,aB1\nteam,token\nblue,c2\nTotal,2",
+    ],
+)
+def test_a_heading_or_a_total_is_never_a_team(file, text):
+    assert teams(file(text)) == {"aB1": "red", "c2": "blue"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Equipe,Jeton\nred,aB1", "line 1 may be a heading or a team"),
+        ("# 2026\nteam,jeton\nred,apple", "line 2 may be a heading or a team"),
+        ("red,aB1\nblue,token", "line 1 is above the heading on line 2"),
+        ("name,token", "names no team"),
+    ],
+)
+def test_a_row_that_may_be_a_heading_lets_nobody_in(file, text, message):
+    with pytest.raises(CompetitorError, match=message):
+        teams(file(text))
+
+
+def test_tokens_that_are_all_plain_words_need_no_heading(file):
+    assert teams(file("red,apple\nblue,pear")) == {"apple": "red", "pear": "blue"}
