@@ -5,11 +5,18 @@ import ast
 import difflib
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from types import ModuleType
 from typing import Any, NoReturn
+
+MAX_DEPTH = 32  # of a setting's or an argument's lists and tables
+MAX_WORD = 200  # characters in one of its keys or numbers
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
+TOO_LONG = f"it has a key or a number of more than {MAX_WORD} characters"
 
 
 class Parser(argparse.ArgumentParser):
@@ -78,16 +85,56 @@ def between(kind: type, low: float, high: float) -> Callable[[str], Any]:
 
 def pair(text: str) -> tuple[str, Any]:
     """An argparse type for KEY=VALUE. A value that is not a JSON or Python literal is text."""
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text}")
+    key, equals, written = text.partition("=")
+    if not equals or not (key := key.strip()):
+        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text:.80}")
+    value, trouble = written, ""
     readers: tuple[Callable[[str], Any], ...] = (json.loads, ast.literal_eval)
     for read in readers:
         try:
-            return key.strip(), read(value)
+            value = read(written)
+            break
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             pass
-    return key.strip(), value
+    else:  # past the readers' own limits, a literal must not pass for text
+        if re.match(r"\s*([\[({]|[-+]?[0-9]+\s*$)", written):
+            trouble = written_excess(written)
+    if trouble := trouble or excess({key: value}):
+        raise argparse.ArgumentTypeError(f"simplify {key:.40}: {trouble}")
+    return key, value
+
+
+def excess(value: Any) -> str:
+    """Which limit a setting or an argument is past, if any. It may hold itself."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        keys = [key for item in level if isinstance(item, Mapping) for key in item]
+        if any(isinstance(key, str) and len(key) > MAX_WORD for key in keys) or any(
+            isinstance(item, int) and item.bit_length() > 4 * MAX_WORD for item in keys + level
+        ):
+            return TOO_LONG
+        inner = {id(item): item for item in level if isinstance(item, Mapping | list | tuple)}
+        if not inner:
+            return ""
+        level = [v for i in inner.values() for v in (i.values() if isinstance(i, Mapping) else i)]
+    return TOO_DEEP
+
+
+# Comments, and the four kinds of string. One that is never closed runs on, so this takes one pass.
+_QUOTED = re.compile(
+    r"""\#.*|"{3}(?:\\[\s\S]?|[^\\])*?(?:"{3,5}|\Z)|'{3}[\s\S]*?(?:'{3,5}|\Z)"""
+    r"""|"(?:\\.|[^"\\\n])*"?|'[^'\n]*'?"""
+)
+
+
+def written_excess(text: str) -> str:
+    """As `excess`, for TOML or a literal that is yet to be read: a reader may hang on it."""
+    bare = _QUOTED.sub("_", text)
+    steps = (1 if bracket in "[({" else -1 for bracket in re.findall(r"[][(){}]", bare))
+    dots = (run.count(".") for run in re.split(r"[=,\n]", bare))
+    if max(accumulate(steps), default=0) > MAX_DEPTH or max(dots) >= MAX_DEPTH:
+        return TOO_DEEP
+    return TOO_LONG if max(map(len, re.split(r"[^\w-]", bare))) > MAX_WORD else ""
 
 
 def add_key_file(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,12 @@
 """A curriculum's stages, as the setting `stage` holds them. Stage 0 is the run's own settings."""
 
 import json
-import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from competitor.errors import SettingsError
-from competitor.settings import number, refuse_unknown
+from competitor.settings import number, read_toml, refuse_unknown
+from envfarm.commandline import excess
 
 MOST_STAGES = 100
 SETTINGS = ("shape", "shaper", "action_repeat")  # those of the run that a stage may change
@@ -24,7 +24,7 @@ def read_stages(flag: str, value: Any) -> tuple[Stage, ...]:
     for place, item in enumerate(items, 1):
         try:
             stages.append(_stage(item))
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        except (ValueError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, SettingsError) else f"It cannot be read ({error})."
             raise SettingsError(
                 f"Stage {place}: {cause} A stage is a table, such as "
@@ -37,7 +37,9 @@ def read_stages(flag: str, value: Any) -> tuple[Stage, ...]:
 
 
 def _stage(item: Any) -> Stage:
-    table = tomllib.loads(f"stage = {{{item}}}")["stage"] if isinstance(item, str) else item
+    table = read_toml(f"stage = {{{item}}}")["stage"] if isinstance(item, str) else item
+    if trouble := excess(table):
+        raise ValueError(trouble)
     stage = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if "env_arg" in stage:
         stage["env_args"] = stage.pop("env_arg")

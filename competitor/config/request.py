@@ -11,7 +11,7 @@ from competitor.config.settings import FIELDS
 from competitor.errors import SettingsError
 from competitor.settings import flag, read_config, refuse_unknown
 from competitor.workers.leases import is_embedded
-from envfarm.commandline import pair
+from envfarm.commandline import excess, pair
 
 Place = str | os.PathLike[str]
 
@@ -80,6 +80,8 @@ def _env_args(value: Any) -> dict[str, Any]:
 
 def _storable(args: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments as they will read back, so that a resumed env is built the same way."""
+    if trouble := excess(args):
+        raise SettingsError(f"Simplify the table of the env's arguments: {trouble}.")
     try:
         return json.loads(json.dumps(dict(args)))
     except (TypeError, ValueError, RecursionError) as error:
