@@ -1,6 +1,8 @@
 """Flattens a nested observation by a recorded layout. Self-contained: it needs NumPy alone."""
 
+import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -29,8 +31,8 @@ class Leaf:
     def size(self) -> int:
         return sum(count for _, count in self.choices) or math.prod(self.shape)
 
-    def names(self) -> list[str]:
-        names = [name((*self.path, *index)) for index in np.ndindex(self.shape)]
+    def names(self, quoting: bool = False) -> list[str]:
+        names = [name((*self.path, *index), quoting) for index in np.ndindex(self.shape)]
         if not self.choices:
             return names
         return [
@@ -88,8 +90,31 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
-        """A name for each feature, such as `body_pos.pelvis[1]`."""
-        return [feature for leaf in self.leaves for feature in leaf.names()]
+        """A name of its own for each feature, such as `body_pos.pelvis[1]`.
+
+        Where a key such as "a.b" would take another's name, it is quoted: `observation["a.b"]`.
+        """
+        usual = [leaf.names() for leaf in self.leaves]
+        uses = Counter(feature for names in usual for feature in names)
+        chosen = (
+            leaf.names(quoting=True) if any(uses[feature] > 1 for feature in names) else names
+            for leaf, names in zip(self.leaves, usual, strict=True)
+        )
+        return distinct([feature for names in chosen for feature in names])
+
+    def unread(self, observation: Any) -> list[str]:
+        """The names of the parts that give no feature: text, None, and what is not recorded."""
+        read = {leaf.path for leaf in self.leaves if leaf.items is None}
+        above = {path[:depth] for path in read for depth in range(len(path))}
+
+        def within(value: Any, path: Path) -> Iterator[str]:
+            if path in above:
+                for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+                    yield from within(item, (*path, key))
+            elif path not in read:
+                yield name(path)
+
+        return list(within(observation, ()))
 
     def flatten(self, observation: Any) -> np.ndarray:
         """A new float32 vector, which shares no memory with the observation."""
@@ -113,9 +138,28 @@ class Layout:
         )
 
 
-def name(path: Path) -> str:
-    text = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path)
+def name(path: Path, quoting: bool = False) -> str:
+    text = "".join(_path_step(key, quoting) for key in path)
     return text[1:] if text.startswith(".") else "observation" + text
+
+
+def _path_step(key: str | int, quoting: bool) -> str:
+    if not isinstance(key, str):
+        return f"[{key}]"
+    misleading = not key or any(mark in key for mark in ".[=")
+    return f"[{json.dumps(key, ensure_ascii=False)}]" if quoting and misleading else f".{key}"
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """The second `x` becomes `x#2`, and so on."""
+    taken, found = set(names), []
+    uses: Counter[str] = Counter()
+    for given in names:
+        uses[given] += 1
+        while uses[given] > 1 and f"{given}#{uses[given]}" in taken:
+            uses[given] += 1
+        found.append(given if uses[given] == 1 else f"{given}#{uses[given]}")
+    return found
 
 
 def sorted_keys(mapping: Mapping[Any, Any], path: Path) -> list[str | int]:

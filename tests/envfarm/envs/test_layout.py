@@ -70,3 +70,33 @@ def test_a_list_of_dicts_keeps_its_length(count):
     layout = Layout.from_data(Layout.record({"rocks": [{"x": 1}, {"x": 2}]}).to_data())
     with pytest.raises(LayoutError, match=f"rocks has {count} items, but the layout has 2"):
         layout.flatten({"rocks": [{"x": 1}] * count})
+
+
+@pytest.mark.parametrize(
+    ("observation", "names"),
+    [
+        ({"a.b": 1, "a": {"b": 2}, "c.d": 3}, ["a.b", 'observation["a.b"]', "c.d"]),
+        ({"x": {"v": [1], "v[0]": 2}}, ["x.v[0]", 'x["v[0]"]']),
+        ({0: 1, "observation": [2]}, ["observation[0]", "observation[0]#2"]),
+    ],
+)
+def test_features_that_would_share_a_name_get_their_own_and_no_others_change(observation, names):
+    assert Layout.record(observation).names == names
+
+
+KEYS = st.text('a.[]0"#2', max_size=4) | st.integers(0, 1)
+
+
+@given(
+    st.dictionaries(KEYS, st.just([0]) | st.dictionaries(KEYS, st.just(0), min_size=1), min_size=1)
+)
+def test_every_feature_has_one_name_and_no_name_two_features(observation):
+    layout = Layout.record(observation)
+    assert len(set(layout.names)) == len(layout.names) == layout.size
+
+
+def test_the_parts_that_give_no_feature_are_named():
+    observation = {"mission": "go", "body": {"x": [1, 2], "touch": None}, "mixed": [1, "left"]}
+    layout = Layout.record(observation)
+    assert layout.unread(observation | {"late": 3}) == ["mission", "body.touch", "mixed[1]", "late"]
+    assert Layout.record(EXAMPLE).unread(EXAMPLE) == []
