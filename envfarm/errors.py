@@ -1,5 +1,12 @@
 """Errors whose message is written for the user. Each crosses the wire as its `code`."""
 
+import traceback
+from collections.abc import Callable
+from types import FrameType
+
+MOST_FRAMES = 20  # of a traceback in a message
+MOST_CAUSES = 3
+
 
 class EnvfarmError(Exception):
     """The command line prints these without a traceback."""
@@ -20,7 +27,10 @@ class NeedsArguments(EnvfarmError):
 
 
 class SimulatorFault(EnvfarmError):
-    """The simulator raised, hung or died. On a farm, this ends the lease."""
+    """The simulator raised, hung or died. On a farm, this ends the lease.
+
+    The message's first line says it all in short. Others may give a traceback, and its output.
+    """
 
     code = "fault"
 
@@ -29,6 +39,12 @@ class NeverStarts(SimulatorFault):
     """The simulator has failed at several starts in a row."""
 
     code = "never-starts"
+
+
+class ProgramError(EnvfarmError):
+    """The farm's own code raised, or that of a program beside the simulator. The env is sound."""
+
+    code = "program"
 
 
 class FarmUnreachable(EnvfarmError):
@@ -57,16 +73,41 @@ class KeyRefused(EnvfarmError):
 
 def from_code(code: str, message: str) -> EnvfarmError:
     faults, losses = (SimulatorFault, NeverStarts), (FarmUnreachable, FarmDraining)
-    kinds = (UnknownEnv, NeedsArguments, KeyRefused, *faults, *losses)
+    kinds = (UnknownEnv, NeedsArguments, KeyRefused, ProgramError, *faults, *losses)
     return next((kind for kind in kinds if kind.code == code), EnvfarmError)(message)
 
 
 def summary(error: BaseException) -> str:
     """One line on an exception from a user's code: its type, its text and where it was raised."""
-    text = f"{type(error).__name__}: {error}"[:2000]
+    text = _headline(error)
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next
     if trace is None or trace.tb_frame.f_code.co_filename.startswith("<"):
         return text
     return f"{text} ({trace.tb_frame.f_code.co_filename}, line {trace.tb_lineno})"
+
+
+def details(error: BaseException, shown: Callable[[FrameType], bool]) -> str:
+    """Its traceback, of the last frames that are `shown`, and those of its causes."""
+    lines: list[str] = []
+    cause: BaseException | None = error
+    for turn in range(MOST_CAUSES):
+        if cause is None:
+            break
+        frames = [(frame, n) for frame, n in traceback.walk_tb(cause.__traceback__) if shown(frame)]
+        stack = traceback.StackSummary.extract(iter(frames[-MOST_FRAMES:]))
+        if frames or turn:
+            lines.append("It came of:" if turn else "Its traceback, most recent call last:")
+            lines += [line[:300] for line in "".join(stack.format()).splitlines()]
+            lines.append(f"  {_headline(cause)}")
+        cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+    return "\n".join(lines)
+
+
+def _headline(error: BaseException) -> str:
+    try:
+        text = " ".join(str(error)[:2000].split())
+    except Exception:
+        text = "its message cannot be read"
+    return f"{type(error).__name__}: {text}"

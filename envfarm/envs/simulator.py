@@ -9,10 +9,14 @@ import gymnasium
 import numpy as np
 
 from envfarm.envs import bullet, spaces
+from envfarm.envs.arrays import numbers, to_array
+from envfarm.envs.layout import distinct
 from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
 
 DEFAULT_FRAME_RATE = 30.0
+_VERDICTS = ("solved", "is_success")
+_SCALARS = (int, float, np.bool_, np.integer, np.floating)
 
 
 class Simulator(gymnasium.Env[Any, Any]):
@@ -45,6 +49,7 @@ class Simulator(gymnasium.Env[Any, Any]):
         self.spec = spec if isinstance(spec, gymnasium.envs.registration.EnvSpec) else None
         self.time_limit = time_limit or getattr(spec, "max_episode_steps", None)
         self.on_frame: Callable[[], None] = lambda: None  # called before each reset and step
+        self.draw: Callable[[], Any] | None = None  # takes the place of the env's `render`
         self.resets = self.steps = 0  # since it was built
         self._cut_at = self.time_limit if own_process else time_limit
         self._own_process = own_process
@@ -75,7 +80,7 @@ class Simulator(gymnasium.Env[Any, Any]):
             for kind in ("observation_names", "action_names"):
                 given = getattr(layer, "__dict__", {}).get(kind, getattr(type(layer), kind, None))
                 if isinstance(given, list | tuple):
-                    found[kind] = [str(name) for name in given]
+                    found[kind] = distinct([str(name) for name in given])
         return found
 
     def get_wrapper_attr(self, name: str) -> Any:
@@ -119,19 +124,21 @@ class Simulator(gymnasium.Env[Any, Any]):
                 f"or (observation, reward, done, info), but returned {result!r:.200}."
             )
         observation, reward, *flags, info = result
-        info = info if isinstance(info, dict) else {}
+        info = _tidy(info)
         self.steps += 1
         self._frames += 1
         out_of_time = self._cut_at is not None and self._frames >= self._cut_at
         if len(flags) == 1:
-            timed_out = bool(info.get("TimeLimit.truncated", False))
+            timed_out = bool(_truth(info.get("TimeLimit.truncated")))
             flags = [bool(flags[0]) and not timed_out, timed_out]
         terminated, truncated = (f if isinstance(f, np.bool_) else bool(f) for f in flags)
         if not isinstance(reward, int | float | np.number):
-            reward = float(np.asarray(reward, np.float64).item())
+            reward = float(to_array(reward).item())
         return observation, reward, terminated, out_of_time or truncated, info
 
     def render(self) -> Any:
+        if self.draw:
+            return self.draw()
         if takes(self.env.render, "mode", or_any=False):
             return self.env.render(mode=self.render_mode)
         return self.env.render()
@@ -160,4 +167,25 @@ def frame_rate(env: Any) -> float:
 
 def solved(info: Mapping[str, Any]) -> bool | None:
     """Whether the task is solved at this frame, if the env says: as MyoSuite's or goal envs do."""
-    return next((bool(np.all(info[key])) for key in ("solved", "is_success") if key in info), None)
+    verdicts = (_truth(info[key]) for key in _VERDICTS if key in info)
+    return next((verdict for verdict in verdicts if verdict is not None), None)
+
+
+def _truth(value: Any) -> bool | None:
+    flags = numbers(value) if value is not None else None
+    return None if flags is None else bool(flags.all())
+
+
+def _tidy(info: Any) -> dict[str, Any]:
+    """Makes readable the keys that we read. The env's own dict is never changed."""
+    if not isinstance(info, dict):
+        info = dict(info) if isinstance(info, Mapping) else {}
+    for key in ("real_reward", *_VERDICTS):
+        if not isinstance(value := info.get(key, 0), _SCALARS):
+            array = numbers(value)
+            if key == "real_reward":  # one number, or else the reward stands for it
+                info = {name: item for name, item in info.items() if name != key}
+                info |= {key: float(array.item())} if array is not None and array.size == 1 else {}
+            elif array is not None and hasattr(value, "__array__"):  # a tensor
+                info = {**info, key: array}
+    return info

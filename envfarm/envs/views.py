@@ -1,13 +1,13 @@
 """What any env can be made into by an argument: its own screen, or several tasks in one."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from envfarm.envs.arrays import NoPicture, picture
 from envfarm.envs.layout import Layout
 from envfarm.envs.simulator import Simulator
 from envfarm.envs.skip import Step
@@ -18,22 +18,22 @@ MOST_TASKS = 64
 
 
 class Screen(gymnasium.ObservationWrapper[Any, Any, Any]):
-    """The observation is what the env draws."""
+    """The observation is what the env draws, as bytes, at the size of its first picture."""
 
     def __init__(self, env: Simulator) -> None:
         super().__init__(env)
-        self.observation_space = spaces.Box(0, 255, self.reset()[0].shape, np.uint8)
+        self._shape: tuple[int, ...] | None = None
+        self._shape = self.reset()[0].shape
+        self.observation_space = spaces.Box(0, 255, self._shape, np.uint8)
 
     def observation(self, observation: Any) -> np.ndarray:
-        picture = np.empty(0)
-        with suppress(NotImplementedError):
-            picture = np.asarray(self.env.render())
-        if picture.ndim not in (2, 3):
+        try:
+            return picture(self.env.render(), self._shape)
+        except (NotImplementedError, NoPicture):
             raise EnvfarmError(
                 f"{SCREEN} needs an env whose `render` gives a picture, under render_mode "
                 "rgb_array, and this one's does not."
-            )
-        return picture.astype(np.uint8)
+            ) from None
 
 
 class Tasks(gymnasium.Wrapper[Any, Any, Any, Any]):

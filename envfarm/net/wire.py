@@ -3,15 +3,18 @@
 import enum
 import math
 import re
+import reprlib
 import struct
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import msgpack
 import numpy as np
 
+from envfarm.envs.arrays import to_array
 from envfarm.errors import EnvfarmError, SimulatorFault, from_code
 
 MAX_BYTES = 256 << 20
@@ -23,6 +26,8 @@ RESULT, ERROR, FAULT = b"R", b"E", b"F"
 HEARTBEAT, RETIRING = b"H", b"W"  # only from a worker to its farm
 
 _SMALL_BYTES = 4096
+_INFO_DEPTH, _INFO_KEYS = 32, 10_000
+_SIMPLE = {bool, int, float, type(None), np.bool_, np.int32, np.int64, np.float32, np.float64}
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _ARRAY, _SCALAR, _TUPLE, _BIG_INT = range(1, 5)
 _TUPLE_MARK = msgpack.ExtType(_TUPLE, b"")  # a tuple travels as a list that starts with this
@@ -81,13 +86,49 @@ def decode(data: bytes) -> Any:
         raise WireError(f"A message is malformed: {str(error) or type(error).__name__}.") from None
 
 
-def _check_depth(value: Any) -> None:
+def _check_depth(value: Any, most: int = MAX_DEPTH) -> None:
     level = [value]
-    for _ in range(MAX_DEPTH):
+    for _ in range(most):
+        if not level:
+            return
         inner = (item.values() if type(item) is dict else item for item in level)
         level = [item for items in inner for item in items if type(item) in (dict, list, tuple)]
     if level:
         raise ValueError(_TOO_DEEP)
+
+
+def portable(info: dict[Any, Any], depth: int = 0) -> dict[Any, Any]:
+    """An env's `info`, with text in place of whatever could not be sent, or read on arrival."""
+    if all(type(key) is str and key.isascii() and type(info[key]) in _SIMPLE for key in info):
+        return info
+    with suppress(Exception):  # its values are anybody's objects, and may raise anything
+        arrived = decode(encode(info, lossy=True))
+        _check_depth(arrived, _INFO_DEPTH)
+        return arrived
+    if len(info) > _INFO_KEYS:
+        return {}
+    found: dict[Any, Any] = {}
+    for key, value in info.items():
+        if len(info) > 1:
+            found |= portable({key: value}, depth)
+        else:
+            inner = isinstance(value, dict) and depth < 1
+            key = _utf8(key) if isinstance(key, str) else _described(key)
+            found[key] = portable(value, depth + 1) if inner else _described(value)
+    return found
+
+
+def _described(value: Any) -> str:
+    try:
+        return _utf8(
+            (reprlib.repr if isinstance(value, dict | list | tuple) else repr)(value)[:200]
+        )
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _utf8(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def result(value: Any) -> bytes:
@@ -96,7 +137,7 @@ def result(value: Any) -> bytes:
 
 def failure(error: EnvfarmError) -> bytes:
     tag = FAULT if isinstance(error, SimulatorFault) else ERROR
-    return tag + encode([error.code, str(error)])
+    return tag + encode([error.code, _utf8(str(error))])
 
 
 def unwrap(reply: bytes) -> Any:
@@ -130,10 +171,11 @@ def _plain(value: Any, lossy: bool) -> Any:
     for kind in (list, str, int, float):
         if isinstance(value, kind):
             return kind(value)
-    if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__array__"):
-        return _plain(np.asarray(value), lossy)
+    array_like = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    if array_like and not isinstance(value, np.ndarray | np.generic):
+        return _plain(to_array(value), lossy)
     if lossy:
-        return repr(value)[:200]
+        return _described(value)
     raise TypeError(f"a {type(value).__name__} is not data")
 
 

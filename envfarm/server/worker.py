@@ -10,16 +10,22 @@ from typing import Any
 import psutil
 
 from envfarm import children
-from envfarm.envs import catalogue, spaces
+from envfarm.envs import catalogue, display, spaces
+from envfarm.envs.arrays import numbers
 from envfarm.envs.skip import hold
-from envfarm.errors import EnvfarmError, SimulatorFault, summary
+from envfarm.errors import EnvfarmError
 from envfarm.net import fingerprint, wire
 from envfarm.server import wear
+from envfarm.server.blame import blame
 from envfarm.server.process import FRAMES, heartbeat_seconds
 
 
 class _Retiring(Exception):
     """Raised before a call has done anything, so that a fresh worker can do it instead."""
+
+
+def _sendable(outcome: tuple[Any, ...]) -> tuple[Any, ...]:
+    return *outcome[:-1], wire.portable(outcome[-1])
 
 
 class Worker:
@@ -44,7 +50,9 @@ class Worker:
     ) -> fingerprint.Fingerprint:
         """`legacy` is what a worn worker left, if this one takes over its lease."""
         loaded = set(sys.modules)
+        args, view = display.prepare(args)
         self._env, example, arguments = catalogue.build(env_id, args)
+        view.aim(self._env)
         installed = entry_points(group="envfarm.programs")
         self._installed = {p.name: p for p in installed if programs is None or p.name in programs}
         self._files = fingerprint.sources(self._env.layers, loaded)
@@ -96,13 +104,13 @@ class Worker:
         if seed is None and not self._seeded:
             seed = secrets.randbits(31)  # or the last client's seed would go on deciding episodes
         self._seeded = True
-        return self._env.reset(seed=seed, options=options)
+        return _sendable(self._env.reset(seed=seed, options=options))
 
     def step(self, action: Any) -> Any:
-        return self._env.step(action)
+        return _sendable(self._env.step(action))
 
     def hold(self, action: Any, frames: int) -> Any:
-        return hold(self._env, action, frames)
+        return _sendable(hold(self._env, action, frames))
 
     def turn(self, action: Any, frames: int, then_reset: bool) -> Any:
         """A vector env's step, and the reset that follows it at once, if one does."""
@@ -113,7 +121,10 @@ class Worker:
         return [step, None]
 
     def render(self) -> Any:
-        return self._env.render()
+        frame = self._env.render()
+        # As lists, a picture has more values than a message may.
+        listed = isinstance(frame, list) and frame and isinstance(frame[0], list)
+        return array if listed and (array := numbers(frame)) is not None else frame
 
     def run(self, program: str, request: Any) -> Any:
         """Call an installed program. It is built from the simulator, once for each lease."""
@@ -171,9 +182,10 @@ class Worker:
         except _Retiring:
             return wire.RETIRING + wire.encode(self._legacy())
         except EnvfarmError as error:
-            return wire.failure(error)
+            return wire.failure(display.advised(error))
         except (Exception, SystemExit) as error:
-            return wire.failure(SimulatorFault(f"The simulator raised {summary(error)}"))
+            simulator = None if method == b"build" else self._env
+            return wire.failure(display.advised(blame(error, simulator)))
 
     def _serve(self) -> None:
         with suppress(EOFError):
