@@ -1,15 +1,16 @@
 """Watch an agent in the simulator's window, or film it."""
 
-import os
-import sys
-from argparse import ArgumentParser, Namespace
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from competitor.cli.options import add_agent
 from competitor.errors import CompetitorError
 from competitor.figures import short
 from envfarm.commandline import between
+from envfarm.envs.display import MOST_PIXELS, VIEW, has_display, with_advice
 from envfarm.errors import SimulatorFault
 
 _OFFER = "To film it without a display, add `--video agent.mp4` (or .gif)."
@@ -19,6 +20,8 @@ def add_options(parser: ArgumentParser) -> None:
     add_agent(parser)
     add = parser.add_argument
     add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif; needs no display")
+    add("--camera", metavar="NAME|N", help="the film's, if the env has several; -1 is the free one")
+    add("--size", type=_size, metavar="WxH", help="the film's, in pixels (default: the env's own)")
     add("--episodes", type=between(int, 1, 10**6), default=1, metavar="N", help="(default: 1)")
     add(
         "--speed",
@@ -36,6 +39,16 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
 
+def _size(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"([0-9]{1,5}) ?[x,] ?([0-9]{1,5})", text.strip().lower()):
+        width, height = map(int, match.groups())
+        if min(width, height) >= 2 and max(width, height) <= MOST_PIXELS:
+            return width, height
+    raise ArgumentTypeError(
+        f"must be such as 640x480, each from 2 to {MOST_PIXELS}, not {text:.40}"
+    )
+
+
 def run(arguments: Namespace) -> None:
     from competitor.rollout.playback import frame_rate
     from competitor.runs.choice import choose
@@ -44,9 +57,13 @@ def run(arguments: Namespace) -> None:
 
     a = arguments
     choice = choose(a.source, a.pick, a.env, dict(a.env_arg))
-    video = Video(a.video) if a.video else None
-    displays = ("DISPLAY", "WAYLAND_DISPLAY")
-    if not video and sys.platform == "linux" and not any(map(os.environ.get, displays)):
+    video = Video(a.video, a.size) if a.video else None
+    if a.camera or a.size:
+        if not video:
+            raise CompetitorError("--camera and --size are for a film. Add `--video agent.mp4`.")
+        view = {VIEW: {"camera": a.camera, "size": a.size}}
+        choice = choice._replace(task=replace(choice.task, args=choice.task.args | view))
+    if not video and not has_display():
         raise CompetitorError(f"There is no display to open the simulator's window on. {_OFFER}")
     print(f"Took {choice.label}.", flush=True)
     try:
@@ -71,7 +88,9 @@ def run(arguments: Namespace) -> None:
                 )
     except SimulatorFault as fault:
         if video:
-            raise CompetitorError(f"The env could not be filmed. {fault}") from None
-        raise CompetitorError(f"The window closed, or could not open. {fault} {_OFFER}") from None
+            raise CompetitorError(
+                f"The env could not be filmed. {with_advice(str(fault))}"
+            ) from None
+        raise CompetitorError(f"The window closed, or could not open. {fault}\n{_OFFER}") from None
     if video:
         print(f"Wrote {a.video}.")

@@ -7,6 +7,8 @@ import numpy as np
 
 from competitor.policy.ace import Ensemble
 from competitor.policy.network import Network
+from envfarm.envs.arrays import picture
+from envfarm.envs.display import with_advice
 from envfarm.envs.simulator import Simulator, frame_rate
 from envfarm.errors import summary
 
@@ -76,14 +78,13 @@ class Camera:
         due = len(self._pictures) <= self._frames / self._rate * PICTURES_A_SECOND
         if due and len(self._pictures) < MOST_PICTURES and not self._trouble:
             try:
-                picture = np.asarray(self._simulator.render())
-                if picture.ndim != 3 or picture.shape[2] < 3:
-                    raise ValueError("`render` gave no picture")
+                drawn = picture(self._simulator.render())
             except Exception as error:
-                self._trouble = summary(error)
+                self._trouble = with_advice(summary(error))
                 return
-            stride = math.ceil(max(picture.shape[:2]) / MOST_PIXELS)
-            self._pictures.append(np.array(picture[::stride, ::stride, :3], np.uint8))
+            stride = math.ceil(max(drawn.shape[:2]) / MOST_PIXELS)
+            first = self._pictures[0] if self._pictures else drawn[::stride, ::stride]
+            self._pictures.append(picture(drawn, (*first.shape[:2], 3)))
             self._filmed = self._frames
 
     def notes(self, last_window: np.ndarray, fell: bool) -> dict[str, Any]:
