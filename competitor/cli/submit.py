@@ -19,6 +19,12 @@ def add_options(parser: ArgumentParser) -> None:
     add("--token-file", metavar="FILE", help="(default: $OSIM_TOKEN or $MYOCHALLENGE_TOKEN)")
     add("--task", metavar="NAME", help="the grader's name for the task (default: from the env)")
     add("--phase", default=1, metavar="N", help="the competition's phase (default: 1)")
+    add(
+        "--year",
+        metavar="YEAR",
+        help="a Redis grader's: until 2018 they spoke JSON, and since then msgpack "
+        "(default: 2017 for OsimRun-v0, 2018 for OsimProsthetics-v0, or else 2019)",
+    )
     add("--email", metavar="ADDRESS", help="the team's (default: as in `evalmc login`)")
     add(
         "--timeout",

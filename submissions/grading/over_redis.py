@@ -2,6 +2,7 @@
 
 Those name no team and no attempt. Our client adds a `token` when it creates one, and from then on
 the `instance_id` that it is given. Clients that do not, such as osim-rl's, play one at a time.
+Each command is answered in its own encoding, so the clients of every year can play.
 """
 
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 from submissions.grading.attempt import Refusal
 from submissions.grading.contest import Contest
 from submissions.protocols.broker import PREFIX, Broker
-from submissions.protocols.values import MAX_REQUEST_BYTES, from_msgpack
+from submissions.protocols.values import MAX_REQUEST_BYTES, encoding_of
 
 POLL_SECONDS = 1
 
@@ -25,18 +26,22 @@ class RedisGrader:
     def serve(self, contest: Contest) -> None:
         while True:
             contest.sweep()
-            data = self._broker.next_command(POLL_SECONDS)
+            data = self._broker.next_command(POLL_SECONDS) or b""
             command: Any = None
-            if data and len(data) <= MAX_REQUEST_BYTES:
+            encoding = encoding_of(data)
+            if 0 < len(data) <= MAX_REQUEST_BYTES:
                 with suppress(ValueError):
-                    command = from_msgpack(data)
+                    command = encoding.read(data)
             # Anything else names no channel that we could answer on.
             match command:
-                case {"response_channel": str(channel)} if channel.startswith(self._broker.replies):
+                case {"response_channel": str(channel)} if self._is_for_replies(channel):
                     try:
-                        self._broker.answer(channel, *self._answer(contest, command))
+                        self._broker.answer(channel, *self._answer(contest, command), encoding)
                     except Refusal as refusal:
-                        self._broker.answer(channel, "ERROR", str(refusal))
+                        self._broker.answer(channel, "ERROR", str(refusal), encoding)
+
+    def _is_for_replies(self, channel: str) -> bool:
+        return channel.startswith(self._broker.replies) and channel.isprintable()
 
     def close(self) -> None:
         self._broker.close()

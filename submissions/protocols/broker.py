@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import msgpack
-
 from competitor.errors import SettingsError
 from submissions.errors import GraderError, require
-from submissions.protocols.values import quoted
+from submissions.protocols.values import Encoding, quoted
 
 PASSWORD_VARIABLE = "REDISCLI_AUTH"  # as redis-cli reads it
 SERVICE_VARIABLE = "osim_rl_redis_service_id"  # osim-rl's name for it, and also its default value
@@ -61,11 +59,13 @@ class Broker:
         with self._reaching():
             self._redis.ping()
 
-    def ask(self, kind: str, payload: dict[str, Any], seconds: float) -> bytes | None:
+    def ask(
+        self, kind: str, payload: dict[str, Any], seconds: float, encoding: Encoding
+    ) -> bytes | None:
         """The reply, or None. A command that no grader took is withdrawn, so none runs it later."""
         channel = self.replies + secrets.token_hex(16)
         command = {"type": PREFIX + kind, "payload": payload, "response_channel": channel}
-        data = msgpack.packb(command)
+        data = encoding.write(command)
         with self._reaching():
             self._redis.lpush(self.commands, data)
             popped = self._redis.blpop(channel, math.ceil(seconds))  # Redis 5 takes no fraction
@@ -78,8 +78,8 @@ class Broker:
             popped = self._redis.brpop(self.commands, seconds)
         return popped and popped[1]
 
-    def answer(self, channel: str, kind: str, payload: Any) -> None:
-        data = msgpack.packb({"type": PREFIX + kind, "payload": payload})
+    def answer(self, channel: str, kind: str, payload: Any, encoding: Encoding) -> None:
+        data = encoding.write({"type": PREFIX + kind, "payload": payload})
         with self._reaching():
             batch = self._redis.pipeline(transaction=False)
             # A channel that is not a list is that client's trouble, and must not stop the grader.

@@ -1,9 +1,9 @@
-"""Values on osim-rl's wires: JSON over HTTP, and msgpack through Redis. Only data."""
+"""Values on osim-rl's wires: JSON over HTTP, and JSON or msgpack through Redis. Only data."""
 
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
@@ -60,6 +60,27 @@ def from_msgpack(data: bytes) -> Any:
         return plain(msgpack.unpackb(data, object_hook=_array, strict_map_key=False))
     except (ValueError, TypeError, LookupError, msgpack.UnpackException) as error:
         raise ValueError(str(error) or type(error).__name__) from None
+
+
+class Encoding(NamedTuple):
+    """How a message goes through Redis."""
+
+    write: Callable[[Any], bytes]
+    read: Callable[[bytes], Any]  # raises ValueError
+
+
+JSON = Encoding(lambda value: json.dumps(value).encode(), from_json)
+MSGPACK = Encoding(msgpack.packb, from_msgpack)
+
+
+def encoding_in(year: int) -> Encoding:
+    """osim-rl changed from JSON to msgpack in June 2019."""
+    return JSON if year < 2019 else MSGPACK
+
+
+def encoding_of(message: bytes) -> Encoding:
+    """Every message is a map, and msgpack's never start with a brace."""
+    return JSON if message.lstrip().startswith(b"{") else MSGPACK
 
 
 def _array(value: dict[Any, Any]) -> Any:

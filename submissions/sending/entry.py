@@ -32,6 +32,7 @@ class Entry:
     key_file: KeyFile
     allow_mismatch: bool
     say: Callable[[str], None]  # hides the token
+    year: int | None = None  # of the grader, if the user gave it
 
     def venue(self) -> Venue:
         """The agent's env on this machine or the farm, which the agent is known to fit."""

@@ -20,6 +20,8 @@ from submissions.sending.http_client import HttpClient
 from submissions.sending.redis_client import RedisClient
 from submissions.sending.transcript import Transcript
 
+_YEARS = {"OsimRun-v0": 2017, "OsimProsthetics-v0": 2018}  # of each task's competition
+
 
 class _Osim:
     token_variable: ClassVar[str] = "OSIM_TOKEN"
@@ -110,7 +112,8 @@ class OverHttp(_Osim):
 
 class OverRedis(_Osim):
     def __init__(self, entry: Entry) -> None:
-        super().__init__(entry, RedisClient(entry.to, entry.token, entry.timeout))
+        year = entry.year or _YEARS.get(ids.split(entry.agent.task.id)[1], 2019)
+        super().__init__(entry, RedisClient(entry.to, entry.token, entry.timeout, year))
 
 
 def _is_empty(observation: Any) -> bool:

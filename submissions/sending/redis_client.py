@@ -4,14 +4,15 @@ from typing import Any
 
 from submissions.errors import GraderError
 from submissions.protocols.broker import PREFIX, Broker
-from submissions.protocols.values import MAX_REPLY_BYTES, from_msgpack, quoted
+from submissions.protocols.values import MAX_REPLY_BYTES, encoding_in, quoted
 from submissions.sending.transcript import Transcript
 
 
 class RedisClient:
     """Only a grader of ours reads the `token` and the `instance_id`; osim-rl's passes over them."""
 
-    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+    def __init__(self, url: str, token: str | None, timeout: float, year: int = 2019) -> None:
+        self._year, self._encoding = year, encoding_in(year)
         self._broker = Broker(url, timeout)
         self.url, self._token, self._timeout = self._broker.url, token, timeout
         self._attempt: dict[str, Any] = {}
@@ -47,16 +48,18 @@ class RedisClient:
         )
 
     def _ask(self, kind: str, payload: dict[str, Any]) -> dict[str, Any]:
-        data = self._broker.ask(kind, payload, self._timeout)
+        data = self._broker.ask(kind, payload, self._timeout, self._encoding)
         if data is None:
+            other = "2019" if self._year < 2019 else "2017 or 2018"
+            hint = f" One of {other} needs that as --year, and a restart after this call."
             raise GraderError(
                 f"No grader answered on {self._broker.commands} within {self._timeout:g} s "
-                "(--timeout)."
+                "(--timeout)." + hint * (kind == "PING")
             )
         if len(data) > MAX_REPLY_BYTES:
             raise GraderError(f"The grader's answer is over {MAX_REPLY_BYTES >> 20} MB.")
         try:
-            reply = from_msgpack(data)
+            reply = self._encoding.read(data)
         except ValueError as error:
             raise GraderError(f"The grader's answer cannot be read: {quoted(error)}.") from None
         expected = PREFIX + ("PONG" if kind == "PING" else f"{kind}_RESPONSE")

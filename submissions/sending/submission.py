@@ -41,6 +41,7 @@ def submit(
     token_file: str | os.PathLike[str] | None = None,
     task: str | None = None,
     phase: int = 1,
+    year: int | None = None,
     email: str | None = None,
     timeout: float = PATIENCE,
     episodes: int | None = None,
@@ -59,6 +60,8 @@ def submit(
     A dry run makes every check, writes nothing, and returns None.
     """
     kind, path = _target(to), Path(source)
+    if year is not None and to.partition("://")[0].lower() in TARGETS.keys() - {"redis"}:
+        raise SettingsError("Only a grader at redis:// differs by its year. Leave out --year.")
     token = tokens.own_token(token_file, kind.token_variable)
     if path.is_file():
         # Its env is chosen only if needed: a grader that describes its task makes that needless.
@@ -80,6 +83,7 @@ def submit(
         token=token,
         task=task,
         phase=number("--phase", phase, int, 0),
+        year=None if year is None else number("--year", year, int, 2017, 9999),
         email=email,
         timeout=number("--timeout", timeout, float, 0.01, limits.MAX_TIMEOUT),
         seed=number("--seed", seed, int, 0, MAX_SEED),
