@@ -8,6 +8,7 @@
 #SBATCH --cpus-per-task=16
 #SBATCH --time=08:00:00
 #SBATCH --signal=B:TERM@120
+#SBATCH --no-kill
 set -euo pipefail
 env_id=$1 run=$2
 shift 2
@@ -16,15 +17,42 @@ work=$(mktemp -d "$PWD/.farms-XXXXXX")
 port=$((20000 + SLURM_JOB_ID % 10000))
 envfarm keygen "$work/key" >/dev/null
 export ENVFARM_KEY_FILE=$work/key
-scontrol show hostnames "$SLURM_JOB_NODELIST" | sed "s/\$/:$port/" >"$work/farms.txt"
+farms=()
 
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" envfarm serve --env "$env_id" --host 0.0.0.0 \
-  --port "$port" --capacity "$SLURM_CPUS_PER_TASK" &
-farms=$!
-trap 'kill "$farms" 2>/dev/null; rm -rf "$work"' EXIT
+# The farms end with the job, so the run forgets them, and a plain --resume trains where it is run.
+clean_up() {
+  kill "${farms[@]}" 2>/dev/null || true
+  rm -rf "$work"
+  [ ! -e "$run/run.json" ] || python - "$run" "$work" <<'PYTHON'
+import sys
+from pathlib import Path
+
+from competitor import storage
+
+run, work = map(Path, sys.argv[1:])
+for file in filter(Path.exists, (run / "run.json", run / "checkpoint" / "run.json")):
+    content = storage.read_json(file, "run")
+    if any(work.name in Path(farm).parts for farm in content["farm"] or []):
+        storage.write_json(file, "run", content | {"farm": None})
+PYTHON
+}
+trap clean_up EXIT
+
+# A step for each node: Slurm ends a step that loses a node, even in a job that goes on.
+for node in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
+  echo "$node:$port" >>"$work/farms.txt"
+  srun --no-kill --nodes=1 --ntasks=1 --nodelist="$node" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    envfarm serve --env "$env_id" --host 0.0.0.0 --port "$port" --capacity "$SLURM_CPUS_PER_TASK" &
+  farms+=($!)
+done
 for _ in $(seq 120); do # farms that are later than this join the run when they are up
-  if envfarm status "$work/farms.txt" >/dev/null 2>&1; then break; fi
-  kill -0 "$farms"
+  answering=$(envfarm status "$work/farms.txt" 2>/dev/null | grep -c " leased" || true)
+  alive=$(jobs -rp | wc -l)
+  if [ "$alive" = 0 ]; then
+    echo "No farm started. Their errors are above." >&2
+    exit 1
+  fi
+  if [ "$answering" -ge "$alive" ]; then break; fi
   sleep 1
 done
 

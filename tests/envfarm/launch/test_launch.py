@@ -1,5 +1,6 @@
 """`envfarm up` and `down`, on real hosts: network namespaces with sshd, and a Ray cluster."""
 
+import configparser
 import json
 import os
 import subprocess
@@ -25,6 +26,7 @@ from support import (
 )
 from testbed import HOME, Testbed, program
 
+import competitor
 from envfarm import Farmer
 from envfarm.launch.code import Code
 from envfarm.net import keys
@@ -190,9 +192,11 @@ def test_sync_leaves_out_keys_runs_and_environments(tmp_path, key):
 
 
 @needs_hosts
-def test_the_slurm_script_starts_farms_trains_and_cleans_up(tmp_path):
-    """Slurm's two commands are stood in for, as a job of one node would see them."""
-    for name, script in (("srun", 'shift; exec "$@"'), ("scontrol", "echo 127.0.0.1")):
+def test_the_slurm_script_outlives_a_node_and_leaves_a_run_that_resumes_anywhere(tmp_path):
+    """Slurm's two commands are stood in for. The second node is dead, and so is any step on it."""
+    srun = """case "$*" in *--nodelist=127.0.0.1*) ;; *) exit 1 ;; esac
+    while [ "$1" != envfarm ]; do shift; done; exec "$@" """
+    for name, script in (("srun", srun), ("scontrol", "echo 127.0.0.1; echo 192.0.2.1")):
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "node", "SLURM_CPUS_PER_TASK": "1"}
@@ -204,3 +208,11 @@ def test_the_slurm_script_starts_farms_trains_and_cleans_up(tmp_path):
         wait_until(lambda: not bed.processes(HOME))
     assert status(tmp_path / "run")["steps"] == 50
     assert not list(tmp_path.glob(".farms-*"))
+    assert "\n#SBATCH --no-kill\n" in (SCRIPTS / "train.sbatch").read_text()
+    assert competitor.train(resume=tmp_path / "run", steps=60).status()["steps"] == 60
+
+
+def test_systemd_is_told_to_leave_a_killed_simulator_to_its_farm():
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read(SCRIPTS / "envfarm.service")
+    assert unit["Service"]["OOMPolicy"] == "continue"
