@@ -5,9 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh test
 myo=.venv/myo
-pins=(myosuite==3.0.0 mujoco==4.2.0 gymnasium==1.2.3)
 
-wanted="${pins[*]} $(cksum <constraints.txt) $PWD"
+wanted="$(cat constraints*.txt | cksum) $PWD"
 if [ "$(cat $myo/installed 2>/dev/null)" != "$wanted" ]; then
   echo "Installing MyoSuite into $myo."
   .venv/bin/python -m venv --clear --without-pip $myo
@@ -15,7 +14,7 @@ if [ "$(cat $myo/installed 2>/dev/null)" != "$wanted" ]; then
   # As a site folder, it brings the checkout along too.
   echo "import site; site.addsitedir(r'''$(.venv/bin/python -c "$packages")''')" \
     >"$($myo/bin/python -c "$packages")/borrowed.pth"
-  $myo/bin/python -m pip install --quiet --no-compile --no-warn-conflicts "${pins[@]}"
+  $myo/bin/python -m pip install --quiet --no-compile --no-warn-conflicts --requirement constraints-myo.txt
   for command in competitor envfarm; do
     printf '#!/bin/sh\nexec "$(dirname "$0")/python" -P -m %s "$@"\n' $command >$myo/bin/$command
     chmod +x $myo/bin/$command
@@ -23,5 +22,6 @@ if [ "$(cat $myo/installed 2>/dev/null)" != "$wanted" ]; then
   echo "$wanted" >$myo/installed
 fi
 
-# If MyoSuite does not import, the whole file is skipped, and pytest fails for want of tests.
-exec $myo/bin/python -m pytest tests/competitor/tasks/test_myosuite.py "$@"
+# If MyoSuite does not import, both files are skipped, and pytest fails for want of tests.
+exec $myo/bin/python -m pytest tests/competitor/tasks/test_myosuite.py \
+  tests/envfarm/envs/test_mujoco.py "$@"

@@ -23,15 +23,16 @@ if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
   fi
 fi
 
-wanted="$(cat pyproject.toml setup.py constraints.txt $(find competitor -name "*.[ch]" | sort) | cksum) $PWD"
+wanted="$(cat pyproject.toml setup.py constraints*.txt $(find competitor -name "*.[ch]" | sort) | cksum) $PWD"
 stale=
 for part in base "$@"; do
   [ "$(cat ".venv/installed-$part" 2>/dev/null)" = "$wanted" ] || stale=yes
 done
 if [ -n "$stale" ]; then
+  .venv/bin/python scripts/preflight.py --extras "$@" >.venv/constraints.txt
   echo "Installing into .venv. The first time takes a few minutes."
   extras=$(IFS=,; echo "$*")
-  .venv/bin/python -m pip install --quiet --constraint constraints.txt \
+  .venv/bin/python -m pip install --quiet --constraint .venv/constraints.txt \
     --editable ".${extras:+[$extras]}"
   for part in base "$@"; do
     echo "$wanted" >".venv/installed-$part"
