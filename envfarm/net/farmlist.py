@@ -265,7 +265,7 @@ def _may_be_a_note(words: list[str], first: list[str]) -> bool:
 def _named(words: list[str]) -> dict[str, int]:
     numbers: dict[str, int] = {}
     for word in words:
-        key, _, digits = word.lower().rpartition("=")
+        key, _, digits = word.lower().removesuffix(".0").rpartition("=")
         value = int(digits) if re.fullmatch("[0-9]{1,5}", digits) else 0
         name = _kind(key) if key else "port" if value >= _FIRST_FREE_PORT else "capacity"
         if name not in ("port", "capacity") or name in numbers:

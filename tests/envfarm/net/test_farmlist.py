@@ -107,6 +107,7 @@ def test_a_farmer_follows_its_list_and_keeps_the_last_good_one(tmp_path):
         "[servers]\na1 8\nb1 4\ntotal 12",
         "host,cores\na1,8\ncores,host\n4,b1",
         "Host,# of cores,Owner\na1,8,ann\nb1,4,bob",
+        ",host,cores\n0,a1,8.0\n1,b1,4.0",
         "a1,8,b1,4",
     ],
 )
