@@ -99,7 +99,7 @@ def _check_depth(value: Any, most: int = MAX_DEPTH) -> None:
 
 def portable(info: dict[Any, Any], depth: int = 0) -> dict[Any, Any]:
     """An env's `info`, with text in place of whatever could not be sent, or read on arrival."""
-    if all(type(key) is str and key.isascii() and type(info[key]) in _SIMPLE for key in info):
+    if _is_tidy(info):
         return info
     with suppress(Exception):  # its values are anybody's objects, and may raise anything
         arrived = decode(encode(info, lossy=True))
@@ -116,6 +116,20 @@ def portable(info: dict[Any, Any], depth: int = 0) -> dict[Any, Any]:
             key = _utf8(key) if isinstance(key, str) else _described(key)
             found[key] = portable(value, depth + 1) if inner else _described(value)
     return found
+
+
+def _is_tidy(info: dict[Any, Any], depth: int = 0) -> bool:
+    """Whether it is sure to arrive: a few small dicts of numbers. This is quicker than trying."""
+    return len(info) <= 100 and all(
+        type(key) is str
+        and key.isascii()
+        and (
+            type(value) in _SIMPLE
+            or (type(value) is np.ndarray and value.dtype.kind in "biuf" and value.size <= 2000)
+            or (isinstance(value, dict) and not depth and _is_tidy(value, 1))
+        )
+        for key, value in info.items()
+    )
 
 
 def _described(value: Any) -> str:
