@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from competitor.errors import CompetitorError, Interrupted
+from competitor.moved import MOVES
+from envfarm.moved import Forwarder
 
 if TYPE_CHECKING:
     from competitor.ensembles.assembly import ensemble
@@ -42,3 +44,6 @@ def __getattr__(name: str) -> Any:
     if name not in _LATE:
         raise AttributeError(f"module 'competitor' has no attribute {name!r}")
     return getattr(import_module(_LATE[name]), name)
+
+
+Forwarder(MOVES)

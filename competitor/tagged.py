@@ -5,12 +5,8 @@ from typing import Any
 
 from competitor.errors import SettingsError
 
-MAX_DEPTH = 30
 
-
-def tagged(value: Any, depth: int = 0) -> Any:
-    if depth > MAX_DEPTH:
-        raise SettingsError(f"The env's arguments are nested over {MAX_DEPTH} deep. Flatten them.")
+def tagged(value: Any) -> Any:
     if (
         type(value).__module__ == "numpy"
         and hasattr(value, "tolist")
@@ -19,10 +15,10 @@ def tagged(value: Any, depth: int = 0) -> Any:
         return {"$array": value.tolist(), "dtype": value.dtype.name}
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: tagged(inner, depth + 1) for key, inner in value.items()}
-        return {"$items": [[tagged(part, depth + 1) for part in pair] for pair in value.items()]}
+            return {key: tagged(inner) for key, inner in value.items()}
+        return {"$items": [[tagged(part) for part in pair] for pair in value.items()]}
     if isinstance(value, list | tuple):
-        items = [tagged(inner, depth + 1) for inner in value]
+        items = [tagged(inner) for inner in value]
         return items if isinstance(value, list) else {"$tuple": items}
     if isinstance(value, str | int | float | None):
         return value

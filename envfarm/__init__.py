@@ -13,6 +13,7 @@ from envfarm.errors import (
     SimulatorFault,
     UnknownEnv,
 )
+from envfarm.moved import Forwarder, into
 
 if TYPE_CHECKING:
     from envfarm.client.farmer import Farmer
@@ -45,3 +46,15 @@ def __getattr__(name: str) -> Any:
     if name not in _LATE:
         raise AttributeError(f"module 'envfarm' has no attribute {name!r}")
     return getattr(import_module(_LATE[name]), name)
+
+
+Forwarder(
+    into(
+        "envfarm",
+        "envfarm",
+        client="farmer lease squad vector",
+        envs="actions bullet catalogue fast ids layout simulator skip spaces views",
+        net="address farmlist fingerprint keys stream tls transport wire",
+        server="farm orders pool process session slot tally wear worker",
+    )
+)

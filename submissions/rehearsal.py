@@ -149,9 +149,8 @@ class _Graded:
             action = clipped(_shaped(wanted, self._space), self._space, self._clip)
         except ValueError as error:
             raise ExportError(f"{self._player.name} does not fit this task. {error}") from None
-        self.changed += not np.array_equal(
-            *(numbers_of(a).astype(np.float32) for a in (action, wanted))
-        )
+        given, asked = (numbers_of(one).astype(np.float32) for one in (action, wanted))
+        self.changed += not np.array_equal(given, asked)
         return action
 
 
@@ -165,7 +164,7 @@ def _shaped(action: Any, space: Any) -> Any:
 
 
 def _task(folder: Path, exported: Task | None, named: str | None) -> Task:
-    """A named task is the stock one, as a grader has it. Wrappers are never the export's to name."""
+    """A named task is the stock one, as a grader has it. An export never names a wrapper."""
     if named is not None:
         rules = rules_for(named)
         return Task(rules.env_id if rules and named.lower() == rules.name else named)

@@ -1,12 +1,13 @@
 """A curriculum's stages, as the setting `stage` holds them. Stage 0 is the run's own settings."""
 
 import json
-import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from competitor.errors import SettingsError
-from competitor.settings import number, refuse_unknown
+from competitor.settings import number, read_toml, refuse_unknown
+from competitor.tagged import tagged, untagged
+from envfarm.commandline import excess
 
 MOST_STAGES = 100
 SETTINGS = ("shape", "shaper", "action_repeat")  # those of the run that a stage may change
@@ -24,7 +25,7 @@ def read_stages(flag: str, value: Any) -> tuple[Stage, ...]:
     for place, item in enumerate(items, 1):
         try:
             stages.append(_stage(item))
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        except (ValueError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, SettingsError) else f"It cannot be read ({error})."
             raise SettingsError(
                 f"Stage {place}: {cause} A stage is a table, such as "
@@ -37,7 +38,9 @@ def read_stages(flag: str, value: Any) -> tuple[Stage, ...]:
 
 
 def _stage(item: Any) -> Stage:
-    table = tomllib.loads(f"stage = {{{item}}}")["stage"] if isinstance(item, str) else item
+    table = read_toml(f"stage = {{{item}}}")["stage"] if isinstance(item, str) else item
+    if trouble := excess(table):
+        raise ValueError(trouble)
     stage = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if "env_arg" in stage:
         stage["env_args"] = stage.pop("env_arg")
@@ -51,6 +54,8 @@ def _stage(item: Any) -> Stage:
     for key, kind in (("env_args", dict), ("keep_memory", bool)):
         if not isinstance(stage.get(key, kind()), kind):
             raise SettingsError(f"{key} must be {'a table' if kind is dict else 'true or false'}.")
+    if "env_args" in stage:  # which are tagged already if the run stored them
+        stage["env_args"] = tagged(untagged(stage["env_args"]))
     return json.loads(json.dumps(stage))  # as it will read back from the run
 
 
@@ -60,7 +65,7 @@ def changes(stages: Sequence[Stage]) -> dict[str, Any]:
 
 
 def env_args(stages: Sequence[Stage]) -> dict[str, Any]:
-    return {key: value for stage in stages for key, value in stage.get("env_args", {}).items()}
+    return {k: v for stage in stages for k, v in untagged(stage.get("env_args", {})).items()}
 
 
 def keeps_memory(stage: Stage) -> bool:

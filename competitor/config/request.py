@@ -8,9 +8,9 @@ from typing import Any
 
 from competitor.config.config import OPTIONS
 from competitor.errors import SettingsError
-from competitor.settings import flag, read_config
+from competitor.settings import flag, read_config, shown
 from competitor.tagged import tagged, untagged
-from envfarm.commandline import pair
+from envfarm.commandline import excess, pair
 from envfarm.envs import handed
 from envfarm.envs.ids import WRAPPERS
 from envfarm.limits import MAX_WRAPPERS
@@ -52,13 +52,15 @@ class Request:
         for place, rivals in (("resume", _ONLY_WHEN_NEW), ("out", ("resume",))):
             if place in flags:
                 options = {name: value for name, value in options.items() if name not in rivals}
-        options |= flags | {
-            "env_args": untagged(tagged(env_args | dict(flags.get("env_args", {}))))
-        }
+        env_args |= dict(flags.get("env_args", {}))
+        if trouble := excess(env_args):
+            raise SettingsError(f"Simplify the table of the env's arguments: {trouble}.")
+        options |= flags | {"env_args": env_args}
         if "env" in options:
             options["env"] = handed.id_of(options["env"])
         if (wrappers := options["env_args"].pop(WRAPPERS, options.get("wrappers"))) is not None:
             options["wrappers"] = wrapper_ids(wrappers)
+        options["env_args"] = untagged(tagged(options["env_args"]))  # as they will read back
         return cls(**options, settings=filed | settings)
 
     @property
@@ -95,7 +97,9 @@ def _checked(name: str, value: Any) -> Any:
         items = value if name in ("farm", "wrappers") and isinstance(value, list) else [value]
         wanted, fits = "text in quotes", all(isinstance(i, str) and "\0" not in i for i in items)
     if not fits:
-        raise SettingsError(f"In the config, {flag(name)[2:]} must be {wanted}, not {value!r}.")
+        raise SettingsError(
+            f"In the config, {flag(name)[2:]} must be {wanted}, not {shown(value)}."
+        )
     return os.path.expanduser(value) if isinstance(value, str) else value
 
 

@@ -29,6 +29,11 @@ def about_env(env: LeasedEnv, config: Config, pipeline: Pipeline) -> Iterator[st
             f"The env gives no bounds for its actions, so the run assumes {scale.low.min():g} to "
             f"{scale.high.max():g}. Give them with --action-range=LOW,HIGH."
         )
+    if not pipeline.pixels and (unread := pipeline.layout.unread(env.example_observation)):
+        yield (
+            f"The agent does not see {', '.join(unread[:5]):.300}, since only numbers become "
+            "features. If that matters, turn it into numbers in the env or in a --wrapper."
+        )
     flat = np.abs(pipeline.layout.flatten(env.example_observation))
     if len(coarse := np.flatnonzero(np.isfinite(flat) & (flat > _COARSE))):
         names = names_of(env, pipeline.layout)

@@ -84,7 +84,7 @@ class Memory:
             return self._gather(ring.episodes(tails, window, self._discount)), Extras()
         shape, weight, between = (updates, s.batch_size), None, None
         if self._priorities:
-            done = min(ring.written / self._steps, 1)
+            done = min(step / self._steps, 1)
             correction = s.priority_correction + (1 - s.priority_correction) * done
             rows, weight = self._priorities.draw(shape, window, correction, rng)
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from competitor.errors import SettingsError
 from envfarm.envs.layout import Layout
 from envfarm.envs.simulator import Simulator
-from envfarm.errors import EnvfarmError
+from envfarm.errors import EnvfarmError, SimulatorFault
 
 
 class Goals:
@@ -66,7 +66,7 @@ class Relabeller:
             if self._terminated:
                 outcomes[step, slot, 1] = np.all(self._terminated(*pair))
         if not np.isfinite(outcomes).all():
-            raise ValueError("`compute_reward` gave a reward that is NaN or infinite")
+            raise SimulatorFault("`compute_reward` gave a reward that is NaN or infinite.")
         return np.concatenate([achieved[picks], outcomes], -1)
 
 

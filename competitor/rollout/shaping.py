@@ -11,6 +11,7 @@ import numpy as np
 
 from competitor.errors import SettingsError
 from competitor.rollout.patterns import matching
+from envfarm.envs.arrays import numbers
 from envfarm.envs.layout import Layout
 from envfarm.envs.simulator import Simulator
 from envfarm.envs.skip import Step
@@ -99,12 +100,12 @@ def _read(info: Any, name: str) -> Any:
                 f"only: {there or 'nothing'}."
             )
         info = info[key]
-    if np.asarray(info).dtype.kind not in "biuf":
+    if (values := numbers(info)) is None:
         within = (
             f" Name one of its keys: {', '.join(map(str, info))}." if type(info) is dict else ""
         )
         raise EnvfarmError(f"--shape reads {name}, which is not a number.{within}")
-    return info
+    return values
 
 
 def _find(name: str, env: Simulator) -> Callable[..., float]:

@@ -44,10 +44,11 @@ class Record:
         """Version 1 never pruned, and had nothing after `home`. Version 2 had no `place`."""
         pipeline = Pipeline.from_data(data["stages"])
         plain = {name: data[name] for name in _PLAIN if name in data}
+        plain["names"] = data.get("names") or pipeline.names
         return Record(
             Task.from_data(data["task"]),
             pipeline,
             Config.stored({"keep_snapshots": None} | data["settings"]),
             symmetry=Symmetry(*data["symmetry"]) if data.get("symmetry") else None,
-            **plain | {"names": data.get("names") or pipeline.names},
+            **plain,
         )

@@ -142,8 +142,8 @@ def refuse_occupied(path: Path) -> None:
     """A new run never overwrites anything."""
     if (path / "run.json").exists() or (path / MANIFESTS[0]).exists():
         raise RunError(
-            f"{path} already holds a run. Carry it on with `competitor train --resume {shlex.quote(str(path))}`, "
-            "or choose another --out."
+            f"{path} already holds a run. Carry it on with "
+            f"`competitor train --resume {shlex.quote(str(path))}`, or choose another --out."
         )
     leftovers = {"lock", "run.json" + storage.PARTIAL}  # of a start that was killed
     if path.exists() and (not path.is_dir() or set(os.listdir(path)) - leftovers):

@@ -130,7 +130,8 @@ def _resumed(request: Request, old: Run) -> Plan:
         "source": os.path.abspath(request.init_from),
         "memory": request.init_memory,
     }
-    other_origin = origin != old.origin if origin else request.init_memory
+    took_memory = old.origin and old.origin["memory"]
+    other_origin = origin != old.origin if origin else request.init_memory and not took_memory
     if (request.env_args and _listed(asked) != _listed(task)) or request.out or other_origin:
         raise _keeps()
     values, status = request.settings, old.status()
@@ -148,18 +149,13 @@ def _resumed(request: Request, old: Run) -> Plan:
             f"{old.path} is already at step {done}. --steps is the total, so give more than that."
         )
     farm = request.farm_names if request.farm else old.farm
-    return Plan(
-        old.path,
-        task,
-        config,
-        farm,
-        home,
-        old,
-        old.pipeline,
-        old.origin,
-        old.notes + notes,
-        old.stage,
-    )
+    if farm and not request.farm:
+        gone = [name for name in farm if os.path.isabs(name) and not os.path.exists(name)]
+        farm = [name for name in farm if name not in gone] or None
+        rest = "its other farms" if farm else "this machine"
+        notes += [f"The farm list {n} is gone, so the run uses {rest}. See --farm." for n in gone]
+    kept = old, old.pipeline, old.origin, old.notes + notes, old.stage
+    return Plan(old.path, task, config, farm, home, *kept)
 
 
 def _listed(task: Task) -> Any:

@@ -48,7 +48,8 @@ class _Twins:
         self._largest_scores = np.zeros(1)
         self._window = agent.pipeline.sight()
         self._frame = 0  # within the episode
-        self._decision = self._winners = np.empty(0)  # the last
+        self._decision = np.empty(0)  # the last
+        self._winners: Any = ()
         self.frames = 0
         self.ties = 0  # frames at which rounding made a file take another of the winners
 

@@ -68,7 +68,8 @@ def export(
     if wrappers := content["wrappers"]:
         left_out[", ".join(wrappers)] = (
             "An export holds no wrapper's code. The grader must send observations as they come "
-            f"out of that, with {choice.agent.pipeline.layout.size} values, and take actions as they go into it."
+            f"out of that, with {choice.agent.pipeline.layout.size} values, and take actions as "
+            "they go into it."
         )
     content["left_out"] = left_out
     _refuse_occupied(Path(out), overwrite)  # again, since the check can take minutes

@@ -76,8 +76,8 @@ def obstacle(learner: Any, twin: type) -> str | None:
     s = learner.settings
     if _library() is None:
         return "the fused kernel is not built for this machine"
-    if learner.__class__ != twin:
-        return f"the fused kernel knows only {twin.__name__} itself, and no subclass"
+    if (kind := type(learner)) is not twin:
+        return f"the fused kernel knows only {twin.__name__} itself, and not {kind.__name__}"
     for field in dataclasses.fields(s):
         if field.name not in SUPPORTED and getattr(s, field.name) != field.default:
             return f"the fused kernel does not support {flag(field.name)}"
