@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from competitor import storage
 from competitor.errors import AgentError
-from competitor.evaluation.trial import Trial, validation_seeds
+from competitor.evaluation.trial import COLLAPSED, POISONED, Rating, Trial, validation_seeds
 from competitor.policy.ace import Ensemble
 from competitor.rollout.messages import Job
 from competitor.runs.agent import Agent
@@ -30,6 +30,8 @@ class Validation:
 
     The ensemble holds the snapshots that validated best, and of equals the newest. One that is not
     validated itself ranks just below the last that was. A snapshot has a member for each head.
+    As in `competitor ensemble`, one that has collapsed is left out, and the run's last ensemble is
+    halved for as long as its vote does harm.
     """
 
     def __init__(self, run: Run, report: Callable[[Result], None]) -> None:
@@ -44,6 +46,8 @@ class Validation:
         self._scores: dict[int, float] = {}  # of the snapshots that are kept
         self._scout: Ensemble | None = None  # one that has met the target, and waits its turn
         self._alone = False  # this validation leaves the ensemble out
+        self._last = False  # it is the run's last
+        self._error = 0.0  # the standard error of the best snapshot's score
         self._stale = False  # the ensemble has changed since it was scored
         self.validated_at = 0
         self.snapshot_at = 0
@@ -69,7 +73,7 @@ class Validation:
         elif self._scout and not self.busy:
             self.follow_up(self._scout)
         if not self.busy and (due or (last and step > self.validated_at)):
-            self._begin(snapshot(), alone=False)
+            self._begin(snapshot(), last=last)
         elif s.snapshot_interval and (
             step // s.snapshot_interval > self.snapshot_at // s.snapshot_interval
         ):
@@ -94,10 +98,10 @@ class Validation:
             self._trial.record(done)
             self._advance()
 
-    def _begin(self, snapshot: Ensemble, alone: bool) -> None:
+    def _begin(self, snapshot: Ensemble, alone: bool = False, last: bool = False) -> None:
         discount, film = self._run.config.learner.discount, self._settings.film
         self._trial = self._own_trial = Trial(self._keep(snapshot), self._seeds, discount, film)
-        self._alone = alone
+        self._alone, self._last = alone, last
         self._advance()
 
     def _advance(self) -> None:
@@ -112,6 +116,8 @@ class Validation:
             self.actor_score = score
             if score is not None:
                 self._scores[_step(candidate)] = score
+                if score == max(self._scores.values()):
+                    self._error = own.rating.error
             self._save(_step(candidate), candidate, score)
             self._join(candidate, score)
             wanted = self._scout and _step(self._scout) > _step(candidate)
@@ -127,6 +133,13 @@ class Validation:
             ensemble_score = self.ensemble_score = score
             if not self._stale:
                 self._save("ensemble", trial.policy, score)
+            if self._last and self._trails(score, POISONED):
+                self._admit(self._ranked(self._joined)[: (len(self._joined) + 1) // 2])
+                if len(self._joined) > 1:
+                    self._stale, self._trial = False, Trial(self._ensemble(), self._seeds)
+                    return
+                [ensemble_score] = self._joined.values()
+                self.ensemble_score, self._stale = ensemble_score, False
         self._trial = self._own_trial = None
         self.validated_at = _step(candidate)
         self._report(Result(self.validated_at, own, ensemble_score, self.best_score))
@@ -139,18 +152,31 @@ class Validation:
 
     def _join(self, snapshot: Ensemble, score: float | None) -> None:
         scores = {old: s for old, s in self._joined.items() if _step(old) != _step(snapshot)}
-        scores[snapshot] = score
+        s, before = self._settings, list(self._joined)
+        self._joined = scores | {snapshot: score}
+        sound = [one for one, known in self._joined.items() if not self._trails(known, COLLAPSED)]
+        best = self._ranked(sound)[: s.ace and max(s.ace // s.heads, 1)]
+        if set(best) == set(before):
+            self._joined = scores
+        else:
+            self._admit(best)
 
+    def _admit(self, snapshots: list[Ensemble]) -> None:
+        self._joined = {one: self._joined[one] for one in sorted(snapshots, key=_step)}
+        self._stale = True
+        self._save("ensemble", self._ensemble())
+
+    def _ranked(self, snapshots: Iterable[Ensemble]) -> list[Ensemble]:
         def merit(one: Ensemble) -> tuple[float, int]:
-            return -math.inf if (known := scores[one]) is None else known, _step(one)
+            return -math.inf if (known := self._joined[one]) is None else known, _step(one)
 
-        s = self._settings
-        room = s.ace and max(s.ace // s.heads, 1)
-        best = sorted(scores, key=merit, reverse=True)[:room]
-        if snapshot in best:
-            self._joined = {one: scores[one] for one in sorted(best, key=_step)}
-            self._stale = True
-            self._save("ensemble", self._ensemble())
+        return sorted(snapshots, key=merit, reverse=True)
+
+    def _trails(self, score: float | None, share: float) -> bool:
+        """The best of the ensemble's snapshots."""
+        known = [one for one in self._joined.values() if one is not None]
+        best = Rating(max(known, default=-math.inf), self._error)
+        return bool(known) and Rating(-math.inf if score is None else score, 0).trails(best, share)
 
     def _ensemble(self) -> Ensemble:
         members = [member for snapshot in self._joined for member in snapshot.members]
@@ -174,6 +200,7 @@ class Validation:
         return {
             "members": [[_step(snapshot), score] for snapshot, score in self._joined.items()],
             "scores": [list(pair) for pair in self._scores.items()],
+            "error": self._error,
             "stale": self._stale or self.busy,
             "validated_at": self.validated_at,
             "snapshot_at": self.snapshot_at,
@@ -196,6 +223,7 @@ class Validation:
             }
         members = [(self._read(step), score) for step, score in state["members"]]
         self._joined = {agent.policy: score for agent, score in members if agent}
+        self._error = state.get("error", 0.0)
         self._stale = state["stale"] or len(self._joined) < len(members)
         self.validated_at, self.snapshot_at = state["validated_at"], state["snapshot_at"]
         self.actor_score, self.ensemble_score = state["actor_score"], state["ensemble_score"]

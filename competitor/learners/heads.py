@@ -46,6 +46,8 @@ class Heads:
         ]
         self.path: str = getattr(self.learners[0], "path", type(self.learners[0]).__name__)
         self._algorithm, self._averaging, self._rng = algorithm, s.averaging, rng
+        self._target_rate = own.target_rate
+        self._lagging: float | None = None  # see `_offset`
         self._changed()
         self._averages = [self._networks(head)["actor"] for head in range(s.heads)]
 
@@ -75,9 +77,19 @@ class Heads:
                 old, new = self._averages[head], self._networks(head)["actor"]
                 self._averages[head] = old | {n: (1 - share) * old[n] + share * new[n] for n in new}
         scales = self.memory.scales
+        kept = 1 - self._target_rate * (1 - float(batches.discount.mean())) if figures else 1
+        self._lagging = scales.value_offset + (self._offset - scales.value_offset) * kept**updates
         if "Q" in figures:
-            figures = figures | {"Q": scales.value_offset + scales.reward_unit * figures["Q"]}
+            figures = figures | {"Q": self._offset + scales.reward_unit * figures["Q"]}
         self.figures = figures or self.figures
+
+    @property
+    def _offset(self) -> float:
+        """What the critics' outputs are measured from.
+
+        The memory's offset moves with the average reward, and reaches them only by bootstrapping.
+        """
+        return self.memory.scales.value_offset if self._lagging is None else self._lagging
 
     def policy(self, head: int) -> Ensemble:
         """A head's newest actor, without the critic, which collection does not need."""
@@ -92,7 +104,7 @@ class Heads:
         for head in range(len(self.learners)):
             parts = self._networks(head) | {"actor": self._actor(head), "explorer": Weights()}
             if valuer and not self.inherited:
-                parts[valuer] = rescaled(parts[valuer], scales.reward_unit, scales.value_offset)
+                parts[valuer] = rescaled(parts[valuer], scales.reward_unit, self._offset)
             members.append(self._member(parts, step))
         return Ensemble(members, vote)
 
@@ -112,6 +124,7 @@ class Heads:
 
     def state(self) -> dict[str, np.ndarray]:
         state = self.memory.state() | {"inherited": np.array(self.inherited)}
+        state |= {} if self._lagging is None else {"offset": np.array(self._lagging)}
         for i, learner in enumerate(self.learners):
             state |= {f"head{i}.{name}": array for name, array in learner.state().items()}
             state |= {f"average{i}.{name}": array for name, array in self._actor(i).items()}
@@ -120,6 +133,7 @@ class Heads:
     def restore(self, state: dict[str, np.ndarray], updates: int) -> None:
         self.memory.restore(state)
         self.inherited, self.updates = bool(state.get("inherited", False)), updates
+        self._lagging = float(state["offset"]) if "offset" in state else None
         for i, learner in enumerate(self.learners):
             learner.restore(under(f"head{i}", state))
             self._averages[i] = self._averages[i] | under(f"average{i}", state)

@@ -32,6 +32,11 @@ class LearnerSettings(ReturnSettings):
         1e-3, "the learning rate of the networks that give values", low=0, resumable=True
     )
 
+    @property
+    def target_rate(self) -> float:
+        """The share by which its targets follow its values, at each update."""
+        return 1.0
+
 
 @dataclass(frozen=True)
 class ActorSettings(Settings):
@@ -48,6 +53,10 @@ class ReplaySettings(DrawSettings, LearnerSettings):
         0.05, "share by which targets move at each update", low=1e-6, high=1, resumable=True
     )
 
+    @property
+    def target_rate(self) -> float:
+        return self.tau
+
 
 @dataclass(frozen=True)
 class ValueSettings(ReplaySettings):
@@ -59,3 +68,7 @@ class ValueSettings(ReplaySettings):
     gradient_clip: float = setting(
         10.0, "the largest norm of a gradient; 0 for any", low=0, resumable=True
     )
+
+    @property
+    def target_rate(self) -> float:
+        return 1 / self.target_interval if self.target_interval else self.tau
