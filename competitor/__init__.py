@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from competitor.errors import CompetitorError
+from competitor.errors import CompetitorError, Interrupted
+from competitor.moved import MOVES
+from envfarm.moved import Forwarder
 
 if TYPE_CHECKING:
     from competitor.ensembles.assembly import ensemble
@@ -14,7 +16,17 @@ if TYPE_CHECKING:
     from competitor.runs.run import Run
     from competitor.training.launch import train
 
-__all__ = ["Agent", "CompetitorError", "Run", "distill", "ensemble", "evaluate", "load", "train"]
+__all__ = [
+    "Agent",
+    "CompetitorError",
+    "Interrupted",
+    "Run",
+    "distill",
+    "ensemble",
+    "evaluate",
+    "load",
+    "train",
+]
 
 # Imported on first use, so that `--help` is quick and only training pays for torch.
 _LATE = {
@@ -32,3 +44,6 @@ def __getattr__(name: str) -> Any:
     if name not in _LATE:
         raise AttributeError(f"module 'competitor' has no attribute {name!r}")
     return getattr(import_module(_LATE[name]), name)
+
+
+Forwarder(MOVES)

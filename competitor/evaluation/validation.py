@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 
 from competitor import storage
 from competitor.errors import AgentError
-from competitor.evaluation.trial import Trial, validation_seeds
+from competitor.evaluation.trial import COLLAPSED, POISONED, Rating, Trial, validation_seeds
 from competitor.policy.ace import Ensemble
+from competitor.rollout.messages import Job
 from competitor.runs.agent import Agent
 from competitor.runs.run import Run
-from competitor.workers.lane import Done, Job
+from competitor.workers.lane import Done
 
 
 class Result(NamedTuple):
     step: int
     trial: Trial  # of the snapshot alone
     ensemble: float | None
+    best: float | None  # of all agents so far
 
 
 def _step(snapshot: Ensemble) -> int:
@@ -28,6 +30,8 @@ class Validation:
 
     The ensemble holds the snapshots that validated best, and of equals the newest. One that is not
     validated itself ranks just below the last that was. A snapshot has a member for each head.
+    As in `competitor ensemble`, one that has collapsed is left out, and the run's last ensemble is
+    halved for as long as its vote does harm.
     """
 
     def __init__(self, run: Run, report: Callable[[Result], None]) -> None:
@@ -42,6 +46,8 @@ class Validation:
         self._scores: dict[int, float] = {}  # of the snapshots that are kept
         self._scout: Ensemble | None = None  # one that has met the target, and waits its turn
         self._alone = False  # this validation leaves the ensemble out
+        self._last = False  # it is the run's last
+        self._error = 0.0  # the standard error of the best snapshot's score
         self._stale = False  # the ensemble has changed since it was scored
         self.validated_at = 0
         self.snapshot_at = 0
@@ -67,7 +73,7 @@ class Validation:
         elif self._scout and not self.busy:
             self.follow_up(self._scout)
         if not self.busy and (due or (last and step > self.validated_at)):
-            self._begin(snapshot(), alone=False)
+            self._begin(snapshot(), last=last)
         elif s.snapshot_interval and (
             step // s.snapshot_interval > self.snapshot_at // s.snapshot_interval
         ):
@@ -92,10 +98,10 @@ class Validation:
             self._trial.record(done)
             self._advance()
 
-    def _begin(self, snapshot: Ensemble, alone: bool) -> None:
+    def _begin(self, snapshot: Ensemble, alone: bool = False, last: bool = False) -> None:
         discount, film = self._run.config.learner.discount, self._settings.film
         self._trial = self._own_trial = Trial(self._keep(snapshot), self._seeds, discount, film)
-        self._alone = alone
+        self._alone, self._last = alone, last
         self._advance()
 
     def _advance(self) -> None:
@@ -110,6 +116,8 @@ class Validation:
             self.actor_score = score
             if score is not None:
                 self._scores[_step(candidate)] = score
+                if score == max(self._scores.values()):
+                    self._error = own.rating.error
             self._save(_step(candidate), candidate, score)
             self._join(candidate, score)
             wanted = self._scout and _step(self._scout) > _step(candidate)
@@ -125,9 +133,16 @@ class Validation:
             ensemble_score = self.ensemble_score = score
             if not self._stale:
                 self._save("ensemble", trial.policy, score)
+            if self._last and self._trails(score, POISONED):
+                self._admit(self._ranked(self._joined)[: (len(self._joined) + 1) // 2])
+                if len(self._joined) > 1:
+                    self._stale, self._trial = False, Trial(self._ensemble(), self._seeds)
+                    return
+                [ensemble_score] = self._joined.values()
+                self.ensemble_score, self._stale = ensemble_score, False
         self._trial = self._own_trial = None
         self.validated_at = _step(candidate)
-        self._report(Result(self.validated_at, own, ensemble_score))
+        self._report(Result(self.validated_at, own, ensemble_score, self.best_score))
 
     def _keep(self, snapshot: Ensemble) -> Ensemble:
         self.snapshot_at = max(self.snapshot_at, _step(snapshot))
@@ -137,25 +152,39 @@ class Validation:
 
     def _join(self, snapshot: Ensemble, score: float | None) -> None:
         scores = {old: s for old, s in self._joined.items() if _step(old) != _step(snapshot)}
-        scores[snapshot] = score
+        s, before = self._settings, list(self._joined)
+        self._joined = scores | {snapshot: score}
+        sound = [one for one, known in self._joined.items() if not self._trails(known, COLLAPSED)]
+        best = self._ranked(sound)[: s.ace and max(s.ace // s.heads, 1)]
+        if set(best) == set(before):
+            self._joined = scores
+        else:
+            self._admit(best)
 
+    def _admit(self, snapshots: list[Ensemble]) -> None:
+        self._joined = {one: self._joined[one] for one in sorted(snapshots, key=_step)}
+        self._stale = True
+        self._save("ensemble", self._ensemble())
+
+    def _ranked(self, snapshots: Iterable[Ensemble]) -> list[Ensemble]:
         def merit(one: Ensemble) -> tuple[float, int]:
-            return -math.inf if (known := scores[one]) is None else known, _step(one)
+            return -math.inf if (known := self._joined[one]) is None else known, _step(one)
 
-        s = self._settings
-        room = s.ace and max(s.ace // s.heads, 1)
-        best = sorted(scores, key=merit, reverse=True)[:room]
-        if snapshot in best:
-            self._joined = {one: scores[one] for one in sorted(best, key=_step)}
-            self._stale = True
-            self._save("ensemble", self._ensemble())
+        return sorted(snapshots, key=merit, reverse=True)
+
+    def _trails(self, score: float | None, share: float) -> bool:
+        """The best of the ensemble's snapshots."""
+        known = [one for one in self._joined.values() if one is not None]
+        best = Rating(max(known, default=-math.inf), self._error)
+        return bool(known) and Rating(-math.inf if score is None else score, 0).trails(best, share)
 
     def _ensemble(self) -> Ensemble:
         members = [member for snapshot in self._joined for member in snapshot.members]
         return Ensemble(members, self._settings.vote)
 
     def _save(self, pick: str | int, policy: Ensemble, score: float | None = None) -> None:
-        Agent(self._run.pipeline, policy, self._run.task, score).save(self._run.agent_path(pick))
+        run = self._run
+        Agent(run.pipeline, policy, run.task, score).save(run.agent_path(pick, to_write=True))
 
     def prune(self, states: Iterable[dict[str, Any]]) -> None:
         """Keep the newest snapshots, the best, and the members that the checkpoints name."""
@@ -164,13 +193,14 @@ class Validation:
             best = sorted(self._scores, key=lambda step: (self._scores[step], step))[-most:]
             members = [step for state in states for step, _ in state["members"]]
             for step in set(steps) - {*steps[-most:], *best, *members}:
-                self._run.agent_path(step).unlink()
+                self._run.agent_path(step, to_write=True).unlink()
                 self._scores.pop(step, None)
 
     def state(self) -> dict[str, Any]:
         return {
             "members": [[_step(snapshot), score] for snapshot, score in self._joined.items()],
             "scores": [list(pair) for pair in self._scores.items()],
+            "error": self._error,
             "stale": self._stale or self.busy,
             "validated_at": self.validated_at,
             "snapshot_at": self.snapshot_at,
@@ -193,12 +223,13 @@ class Validation:
             }
         members = [(self._read(step), score) for step, score in state["members"]]
         self._joined = {agent.policy: score for agent, score in members if agent}
+        self._error = state.get("error", 0.0)
         self._stale = state["stale"] or len(self._joined) < len(members)
         self.validated_at, self.snapshot_at = state["validated_at"], state["snapshot_at"]
         self.actor_score, self.ensemble_score = state["actor_score"], state["ensemble_score"]
         for step in run.snapshots:
             if step > self.snapshot_at:
-                run.agent_path(step).unlink()
+                run.agent_path(step, to_write=True).unlink()
         if "scores" in state:
             self._scores = {step: s for step, s in state["scores"] if run.agent_path(step).exists()}
         else:  # version 1 kept them only in the files
@@ -210,14 +241,11 @@ class Validation:
 
     def _restore_best(self) -> None:
         if self._run.default_pick == "best" and (best := self._read("best")):
-            if (best.task.args, best.pipeline.skip) == (
-                self._run.task.args,
-                self._run.pipeline.skip,
-            ):
+            if best.stage == (self._run.task.own_args, self._run.pipeline.skip):
                 self.best_score = best.score
                 return
-            earlier = self._run.path / f"stage-{self._run.stage - 1}.agent"
-            self._run.agent_path("best").replace(earlier)
+            earlier = self._run.folder / f"stage-{self._run.stage - 1}.agent"
+            self._run.agent_path("best", to_write=True).replace(earlier)
         for step in sorted(self._scores, key=self._scores.__getitem__, reverse=True):
             if agent := self._read(step):  # the best that is left
                 self.best_score = self._scores[step]
@@ -230,6 +258,6 @@ class Validation:
         except AgentError as error:
             if not error.damage:
                 raise
-            storage.set_aside(self._run.agent_path(pick), self._run.damaged)
+            storage.set_aside(self._run.agent_path(pick, to_write=True), self._run.damaged)
             self.notes.append(f"{error.damage} Carrying on without it.")
             return None

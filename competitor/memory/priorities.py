@@ -88,6 +88,7 @@ class Priorities:
         return {
             "priorities.newest": self._tree.leaves[places].astype(np.float32),
             "priorities.highest": np.array(self._highest),
+            "priorities.power": np.array(self._power),
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
@@ -96,5 +97,6 @@ class Priorities:
             ring = self._ring
             rows = np.arange(ring.written - len(saved), ring.written)
             held = rows >= ring.oldest
-            self._tree.put(rows[held] % ring.capacity, saved[held])
-            self._highest, self._known = float(state["priorities.highest"]), ring.written
+            change = self._power / float(state.get("priorities.power", self._power))
+            self._tree.put(rows[held] % ring.capacity, saved[held].astype(float) ** change)
+            self._highest, self._known = float(state["priorities.highest"]) ** change, ring.written

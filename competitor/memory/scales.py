@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from competitor.config.settings import Config
+from competitor.memory.settings import MemorySettings
 from competitor.policy.normaliser import Normaliser
 from competitor.policy.pixels import BRIGHTEST
 
@@ -47,22 +47,41 @@ class Moments:
 class Scales:
     """A critic's output `q` stands for the return `value_offset + reward_unit * q`."""
 
-    def __init__(self, features: int, config: Config) -> None:
-        s, discount = config.run, config.learner.discount
-        self._unit = BRIGHTEST if s.pixels else 1  # of a feature that has no statistics
-        self._observations = Moments(features, 0 if s.pixels else s.normaliser_steps)
-        self._rewards = Moments(1, max(s.warmup, REWARD_STEPS) * config.algorithm.unit_rewards)
+    def __init__(
+        self,
+        s: MemorySettings,
+        features: int,
+        discount: float,
+        warmup: int | None,
+        pixels: bool = False,
+    ) -> None:
+        """Rewards are sized over the `warmup`. With None, they stay in the env's units."""
+        self._unit = BRIGHTEST if pixels else 1  # of a feature that has no statistics
+        self._observations = Moments(features, 0 if pixels else s.normaliser_steps)
+        self._rewards = Moments(1, 0 if warmup is None else max(warmup, REWARD_STEPS))
         self._all_rewards = Moments(1, math.inf)
-        self._horizon = 1 / (1 - discount) if s.centre_rewards and discount < 1 else 0
+        self._going_on = Moments(1, math.inf)  # rewards that did not end their episode
+        self._discount = discount if s.centre_rewards else 1
         self._derive()
 
     @property
     def value_offset(self) -> float:
-        """The return of the average reward for ever (reward centring, arXiv 2405.09999)."""
-        return float(self._all_rewards.mean[0]) * self._horizon
+        """The return of the average reward for ever (reward centring, arXiv 2405.09999).
 
-    def add(self, frames: np.ndarray, rewards: np.ndarray) -> None:
+        No policy earns a last reward for ever, or pays a cost past its episode's end. Beside an
+        offset that counted those, the differences between actions would be too small to learn.
+        """
+        if self._discount == 1:
+            return 0.0
+        (steps, mean), (going, lasting) = self._all_rewards.sums[:2, 0], self._going_on.sums[:2, 0]
+        mean = np.clip(mean, min(lasting, 0), max(lasting, 0))
+        survival = going / steps if mean < 0 else 1
+        return float(mean) * float(1 / (1 - self._discount * survival))
+
+    def add(self, frames: np.ndarray, rewards: np.ndarray, terminated: bool = False) -> None:
         self._all_rewards.add(rewards[:, None])
+        if len(rewards) > terminated:
+            self._going_on.add(rewards[: len(rewards) - terminated, None])
         if self._observations.add(frames) | self._rewards.add(rewards[:, None]):
             self._derive()
 
@@ -84,9 +103,11 @@ class Scales:
             "scales.observations": self._observations.sums,
             "scales.rewards": self._rewards.sums,
             "scales.all_rewards": self._all_rewards.sums,
+            "scales.going_on": self._going_on.sums,
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
+        state = {"scales.going_on": state["scales.all_rewards"]} | state  # which was not kept once
         for name, sums in self.state().items():
             sums[:] = state[name]
         self._derive()

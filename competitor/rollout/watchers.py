@@ -7,6 +7,8 @@ import numpy as np
 
 from competitor.policy.ace import Ensemble
 from competitor.policy.network import Network
+from envfarm.envs.arrays import picture
+from envfarm.envs.display import with_advice
 from envfarm.envs.simulator import Simulator, frame_rate
 from envfarm.errors import summary
 
@@ -19,7 +21,7 @@ class Watcher(Protocol):
     def see(self, window: np.ndarray, action: np.ndarray, reward: float, frames: int) -> None:
         """One decision: what the agent saw, what it did, and what came of it."""
 
-    def notes(self, last_window: np.ndarray, fell: bool) -> dict[str, Any]: ...
+    def notes(self, last_window: np.ndarray, terminated: bool, /) -> dict[str, Any]: ...
 
 
 class Appraisal:
@@ -44,9 +46,9 @@ class Appraisal:
             self._values[len(self._rewards)] = self._value(window, action)
         self._rewards.append(reward)
 
-    def notes(self, last_window: np.ndarray, fell: bool) -> dict[str, Any]:
+    def notes(self, last_window: np.ndarray, terminated: bool) -> dict[str, Any]:
         # Past a time limit there is only the critic's own word for what would have come.
-        future = 0.0 if fell else self._value(last_window, self._policy(last_window))
+        future = 0.0 if terminated else self._value(last_window, self._policy(last_window))
         returns = []
         for step, reward in reversed(list(enumerate(self._rewards))):
             future = reward + self._discount * future
@@ -76,14 +78,13 @@ class Camera:
         due = len(self._pictures) <= self._frames / self._rate * PICTURES_A_SECOND
         if due and len(self._pictures) < MOST_PICTURES and not self._trouble:
             try:
-                picture = np.asarray(self._simulator.render())
-                if picture.ndim != 3 or picture.shape[2] < 3:
-                    raise ValueError("`render` gave no picture")
+                drawn = picture(self._simulator.render())
             except Exception as error:
-                self._trouble = summary(error)
+                self._trouble = with_advice(summary(error))
                 return
-            stride = math.ceil(max(picture.shape[:2]) / MOST_PIXELS)
-            self._pictures.append(np.array(picture[::stride, ::stride, :3], np.uint8))
+            stride = math.ceil(max(drawn.shape[:2]) / MOST_PIXELS)
+            first = self._pictures[0] if self._pictures else drawn[::stride, ::stride]
+            self._pictures.append(picture(drawn, (*first.shape[:2], 3)))
             self._filmed = self._frames
 
     def notes(self, last_window: np.ndarray, fell: bool) -> dict[str, Any]:
