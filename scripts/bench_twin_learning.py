@@ -1,0 +1,92 @@
+"""Trains a recipe on the twin, or scores an agent, and adds a line to bench_twin_results.jsonl.
+
+    bench_twin_learning.py train NAME RUN --config RECIPE.toml [more of `competitor train`]
+    bench_twin_learning.py score NAME RUN|AGENT --engine opensim --seed 0 --episodes 5
+
+Scores are of the task as it is judged, with none of the settings that only help training. Recipes
+are compared on the seeds from TUNING_SEED, so that those from 0 stay unseen.
+"""
+
+import argparse
+import csv
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import measuring
+
+import competitor
+
+RESULTS = Path(__file__).with_name("bench_twin_results.jsonl")
+TUNING_SEED, TUNING_EPISODES = 5000, 20
+TASK_ARGUMENTS = ("difficulty", "max_obstacles", "model", "prosthetic")
+
+
+def cpu_seconds() -> float:
+    """Of this process, and of those that it has started and seen end."""
+    return sum(os.times()[:4])
+
+
+def score(source: str, seed: int, episodes: int, **args: Any) -> dict[str, Any]:
+    trained = competitor.load(source).task.args
+    aids = {key: 0 for key in trained if key not in (*TASK_ARGUMENTS, "engine", "substeps")}
+    start = cpu_seconds()
+    found = competitor.evaluate(source, episodes=episodes, seed=seed, env_args=aids | args)
+    return {
+        "args": {key: trained[key] for key in TASK_ARGUMENTS if key in trained} | args,
+        "first_seed": seed,
+        "mean": round(found["mean"], 2),
+        **{key: found[key] for key in ("falls", "faults", "actors")},
+        "returns": [round(value, 1) for value in found["returns"]] if episodes <= 20 else episodes,
+        "cpu_seconds": round(cpu_seconds() - start),
+    }
+
+
+def train(run: str, recipe: Path, words: list[str]) -> dict[str, Any]:
+    start = cpu_seconds()
+    seconds = measuring.train("--config", recipe, "--out", run, *words)
+    with Path(run, "validations.csv").open() as table:
+        curve = {row["steps"]: round(float(row["actor"]), 1) for row in csv.DictReader(table)}
+    status = competitor.Run(run).status()
+    return {
+        "recipe": tomllib.loads(recipe.read_text()),
+        "flags": words,
+        **{key: status[key] for key in ("steps", "updates")},
+        "cpu_seconds": round(cpu_seconds() - start),
+        "wall_seconds": round(seconds),
+        "validations": curve,
+        "score": score(run, TUNING_SEED, TUNING_EPISODES),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    commands = parser.add_subparsers(dest="command", required=True)
+    training, scoring = map(commands.add_parser, ("train", "score"))
+    for command in (training, scoring):
+        command.add_argument("name", help="of the line")
+        command.add_argument("run")
+    training.add_argument("--config", type=Path, required=True)
+    scoring.add_argument("--engine", choices=("opensim", "twin"), default="opensim")
+    scoring.add_argument("--seed", type=int, default=0)
+    scoring.add_argument("--episodes", type=int, default=5)
+    scoring.add_argument("--obstacles", type=int)
+    options, words = parser.parse_known_args()
+    if options.command == "train":
+        line = train(options.run, options.config, words)
+    elif words:
+        parser.error(f"unrecognized arguments: {' '.join(words)}")
+    else:
+        args = {} if options.obstacles is None else {"max_obstacles": options.obstacles}
+        line = score(options.run, options.seed, options.episodes, engine=options.engine, **args)
+    text = json.dumps({"name": options.name, **line})
+    print(text)
+    with options.results.open("a") as file:
+        print(text, file=file)
+
+
+if __name__ == "__main__":
+    main()
