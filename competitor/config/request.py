@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from competitor import zoo
 from competitor.config.config import OPTIONS
 from competitor.errors import SettingsError
 from competitor.settings import flag, read_config, shown
@@ -41,7 +42,7 @@ class Request:
     ) -> "Request":
         """A flag that is None was not given."""
         flags = {name: value for name, value in flags.items() if value is not None}
-        filed = read_config(config) if config else {}
+        filed = read_config(zoo.locate(config, zoo.RECIPE)) if config else {}
         settings = dict(settings)
         for table, given in ((filed, filed), (settings, flags)):  # as the flag is spelt
             if "wrapper" in table:

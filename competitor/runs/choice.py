@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from competitor import zoo
 from competitor.config.request import wrapper_ids
 from competitor.errors import AgentError
 from competitor.policy.task import Task
@@ -80,7 +80,7 @@ def is_harmless(code_id: str) -> bool:
 
 
 def _open(source: str | os.PathLike[str], pick: str | int | None) -> tuple[Agent, str, Run | None]:
-    path = Path(source)
+    path = zoo.locate(source)
     if path.is_dir():
         run = Run(path)
         name = str(pick).lower() if pick is not None else run.default_pick
@@ -90,7 +90,7 @@ def _open(source: str | os.PathLike[str], pick: str | int | None) -> tuple[Agent
         raise AgentError(f"There is no run or agent file at {path}. Check the path.")
     if pick is not None:
         raise AgentError(
-            f"{path} is one agent, so there is nothing to --pick. Name its run instead."
+            f"{source} is one agent, so there is nothing to --pick. Name its run instead."
         )
     agent = Agent.read(path)
-    return agent, f"{path}: {agent}", None
+    return agent, f"{source}: {agent}", None

@@ -7,6 +7,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+from competitor import zoo
 from competitor.config import curriculum
 from competitor.config.config import Config
 from competitor.config.request import Request
@@ -92,7 +93,7 @@ def _new(request: Request) -> Plan:
     task = Task(request.env, request.all_env_args)
     result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd(), given=values)
     if request.init_from:
-        source = os.path.abspath(request.init_from)
+        source = os.path.abspath(zoo.locate(request.init_from))
         given = {name: value for name, value in config.values().items() if name in values}
         old = inheritance.settings_of(source, request.init_memory, given)
         result.given = old | values

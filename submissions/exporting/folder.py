@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from competitor import storage
+from competitor import storage, zoo
 from competitor.errors import CompetitorError, SettingsError
 from competitor.policy.pipeline import MAX_SKIP, Pipeline
 from competitor.runs.agent import Agent
@@ -64,7 +64,7 @@ def export(
             forms.remove("onnx")
             left_out[FORMS["onnx"]] = str(error)
     with Venue.of(choice, farm, key_file, allow_mismatch) as venue:
-        files, content = build(choice, Path(source), forms, venue, seeds, say)
+        files, content = build(choice, zoo.locate(source), forms, venue, seeds, say)
     if wrappers := content["wrappers"]:
         left_out[", ".join(wrappers)] = (
             "An export holds no wrapper's code. The grader must send observations as they come "
