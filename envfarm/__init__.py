@@ -48,13 +48,12 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_LATE[name]), name)
 
 
-Forwarder(
-    into(
-        "envfarm",
-        "envfarm",
-        client="farmer lease squad vector",
-        envs="actions bullet catalogue fast ids layout simulator skip spaces views",
-        net="address farmlist fingerprint keys stream tls transport wire",
-        server="farm orders pool process session slot tally wear worker",
-    )
+MOVES = into(
+    "envfarm",
+    "envfarm",
+    client="farmer lease squad vector",
+    envs="actions bullet catalogue fast ids layout simulator skip spaces views",
+    net="address farmlist fingerprint keys stream tls transport wire",
+    server="farm orders pool process session slot tally wear worker",
 )
+Forwarder(MOVES)

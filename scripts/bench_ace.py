@@ -18,7 +18,7 @@ from competitor.ensembles.assembly import Candidate, select
 from competitor.evaluation.arena import Arena, open_arena
 from competitor.evaluation.trial import Trial
 from competitor.policy.ace import VOTES, Ensemble
-from competitor.rollout.program import FELL
+from competitor.rollout.bout import FELL
 from competitor.runs.choice import choose
 
 SEED = 31

@@ -19,10 +19,9 @@ from measuring import Results, env_id, farm, parser, train_afresh
 
 import competitor
 from competitor.policy.ace import Ensemble, Member
-from competitor.rollout.program import Start
+from competitor.rollout.messages import Job, Setup, Start
 from competitor.training.collection import CHUNK_STEPS
 from competitor.workers.crew import Crew
-from competitor.workers.lane import Job
 from competitor.workers.leases import Leases
 from envfarm import Farmer
 from envfarm.envs import catalogue
@@ -81,7 +80,7 @@ def rollouts(agent: competitor.Agent, place: str) -> float:
     old = agent.policy.members[-1]
     with Leases(agent.task, place, None, WORKERS) as leases:
         envs = leases.take()
-        with Crew(envs, WORKERS, leases, agent.pipeline, None) as crew:
+        with Crew(envs, WORKERS, leases, Setup(agent.pipeline)) as crew:
             policies, fresh, frames, began = {}, {}, 0, time.monotonic() + 0.5
             while time.monotonic() < began + SECONDS:
                 for lane in [*crew.free, *crew.openings()]:

@@ -1,5 +1,7 @@
 """Time a DDPG update on one core, against what its matrix products alone would take.
 
+Where there is a GPU, the update is timed on that too.
+
 python scripts/bench_update.py [--inputs N] [--actions N] [SETTING=VALUE ...]
 """
 
@@ -12,22 +14,24 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from competitor.learners.ddpg.settings import DDPGSettings
 
+from competitor.learners.ddpg import DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 
 UPDATES = 50  # in one call, about as in training
 
 
-def seconds(work: Callable[[], object], repeats: int) -> float:
+def seconds(
+    work: Callable[[], object], repeats: int, clock: Callable[[], float] = time.thread_time
+) -> float:
     """The median CPU time, which other processes disturb less than they do the wall clock."""
     work()
     times = []
     for _ in range(repeats):
-        start = time.thread_time()
+        start = clock()
         work()
-        times.append(time.thread_time() - start)
+        times.append(clock() - start)
     return float(np.median(times))
 
 
@@ -56,7 +60,9 @@ def update_flops(s: DDPGSettings, inputs: int, actions: int) -> float:
     return 2 * s.batch_size * products
 
 
-def time_update(settings: DDPGSettings, inputs: int, actions: int) -> tuple[str, float]:
+def time_update(
+    settings: DDPGSettings, inputs: int, actions: int, device: str
+) -> tuple[str, float]:
     rng = np.random.default_rng(0)
     size = UPDATES, settings.batch_size
     batches = Batches(
@@ -66,8 +72,9 @@ def time_update(settings: DDPGSettings, inputs: int, actions: int) -> tuple[str,
         rng.standard_normal((*size, inputs), np.float32),
         np.full(size, settings.discount, np.float32),
     )
-    learner = DDPG(settings, inputs, actions, seed=0)
-    return learner.path, seconds(lambda: learner.learn(batches, rng), 7) / UPDATES
+    learner = DDPG(settings, inputs, actions, 0, device)
+    clock = time.thread_time if device == "cpu" else time.perf_counter  # `learn` waits for the GPU
+    return learner.path, seconds(lambda: learner.learn(batches, rng), 7, clock) / UPDATES
 
 
 def main() -> None:
@@ -82,9 +89,11 @@ def main() -> None:
     rate, flops = matrix_rate(), update_flops(settings, args.inputs, args.actions)
     floor = flops / rate
     print(f"{floor * 1e3:7.2f} ms         {flops / 1e6:.0f} MFLOP at {rate / 1e9:.0f} GFLOP/s")
-    for fused in (True, False):
+    for fused, device in [(True, "cpu"), (False, "cpu")] + [
+        (False, "cuda")
+    ] * torch.cuda.is_available():
         chosen = dataclasses.replace(settings, fused=fused)
-        path, cost = time_update(chosen, args.inputs, args.actions)
+        path, cost = time_update(chosen, args.inputs, args.actions, device)
         print(f"{cost * 1e3:7.2f} ms {cost / floor:6.2f}x {path}")
 
 

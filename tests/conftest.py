@@ -3,7 +3,7 @@ import signal
 
 import pytest
 from hypothesis import settings
-from support import TARGET, TINY
+from support import COUNTER, ECHO, QUIRKS, TARGET, TINY, serving
 
 import competitor
 
@@ -46,3 +46,20 @@ def trained(tmp_path_factory):
 def copy(trained, tmp_path):
     """The folder of that run, to be changed."""
     return shutil.copytree(trained.path, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def toy_farm():
+    """The address of a farm that many tests share, which saves each the start of its own."""
+    with serving(TARGET, COUNTER, ECHO, f"{QUIRKS}:Match", capacity=4) as process:
+        yield process.address
+
+
+@pytest.fixture
+def train(toy_farm, tmp_path):
+    """Trains a tiny learner on that farm."""
+
+    def train(env=TARGET, name="run", **settings):
+        return competitor.train(env, tmp_path / name, farm=toy_farm, **TINY | settings)
+
+    return train

@@ -14,6 +14,8 @@ COUNTER = f"{SIMS}/toys.py:ToyCounter-v0"
 TARGET = f"{SIMS}/toys.py:Target"
 NESTED = f"{SIMS}/toys.py:Nested"
 LEAKY = f"{SIMS}/toys.py:Leaky"
+QUIRKS = f"{SIMS}/quirks.py"
+ECHO = f"{QUIRKS}:Echo"
 HOPPER = "HopperBulletEnv-v0"
 
 # A learner small enough that a run takes a second.
@@ -136,3 +138,21 @@ def curves(run):
         tag: [(event.step, event.value) for event in events.Scalars(tag)]
         for tag in events.Tags()["scalars"]
     }
+
+
+class Heard:
+    """A callback that keeps what it hears."""
+
+    def __init__(self):
+        self.episodes, self.validations = [], []
+
+    def on_episode(self, episode):
+        self.episodes.append(episode)
+
+    def on_validation(self, validation):
+        self.validations.append(validation)
+
+
+def blocks(page):
+    """Of code, each as its language, the rest of its first line, and its text."""
+    return re.findall(r"^```(\w+) ?(.*)\n((?:.*\n)*?)```$", page.read_text(), re.MULTILINE)

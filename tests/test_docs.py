@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import run
+from support import blocks, run
 from testbed import free_port
 
 from competitor.cli.main import COMMANDS
@@ -34,16 +34,13 @@ competitor() {
     *) command competitor "$@" ;;
   esac
 }
+pip() { python -m pip "$@" --target "$PYTHONPATH" --no-index --no-build-isolation; }
 """
 SHORT_PYTHON = """
 import competitor
 train = competitor.train
 competitor.train = lambda *a, **k: train(*a, **k | {"steps": 60, "warmup": 30})
 """
-
-
-def blocks(page):
-    return re.findall(r"^```(\w+) ?(.*)\n((?:.*\n)*?)```$", page.read_text(), re.MULTILINE)
 
 
 def pages_with_code():
@@ -55,11 +52,13 @@ def test_the_commands_on_a_page_work(page, tmp_path):
     variables = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "XDG_STATE_HOME": str(tmp_path / "state"),
+        "PYTHONPATH": str(tmp_path / "site"),
     }
     try:
         for language, remark, code in blocks(page):
             if title := re.fullmatch('title="(.*)"', remark):
                 port = f"localhost:{free_port()} "  # as the usual one may be taken
+                (tmp_path / title[1]).parent.mkdir(exist_ok=True)
                 (tmp_path / title[1]).write_text(code.replace("localhost ", port))
             elif remark == "elsewhere":
                 parse(code)

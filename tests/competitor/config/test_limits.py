@@ -5,8 +5,8 @@ from argparse import ArgumentTypeError
 
 import pytest
 
+from competitor.config.config import Config
 from competitor.config.request import Request
-from competitor.config.settings import Config
 from competitor.errors import SettingsError
 from competitor.settings import read_config
 from envfarm.commandline import pair

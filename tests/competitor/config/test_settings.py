@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from support import HOPPER, TARGET, TINY
 
 import competitor
-from competitor.config.settings import Config
+from competitor.config.config import Config
 from competitor.errors import SettingsError
 from competitor.memory.scales import Scales
+from competitor.memory.settings import MemorySettings
 from competitor.settings import read_config
 from competitor.training.pace import Pace
 
@@ -98,7 +99,7 @@ def test_statistics_match_numpys_and_freeze_at_their_limit():
     rng = np.random.default_rng(0)
     frames = np.c_[rng.normal(1e3, 5, 300), np.full(300, 7.1)].astype(np.float32)
     rewards = rng.normal(3, 4, 300).astype(np.float32)
-    scales = Scales(2, Config.of({"normaliser_steps": 200, "warmup": 0, "discount": 0.9}))
+    scales = Scales(MemorySettings(normaliser_steps=200), 2, discount=0.9, warmup=0)
     for rows in np.split(np.arange(300), [1, 60, 200]):
         scales.add(frames[rows], rewards[rows])
     assert scales.normaliser.mean == pytest.approx(frames[:200].mean(0), rel=1e-5)

@@ -11,9 +11,9 @@ from support import SIMS, TARGET, TINY, fails, serving, succeeds
 
 import competitor
 import submissions
-from competitor.config.settings import Config
+from competitor.config.config import Config
 from competitor.errors import SettingsError
-from competitor.memory.batches import Batches
+from competitor.learners.device_copy import DeviceCopy
 from competitor.memory.ring import Ring
 from competitor.memory.symmetry import Symmetry, partners
 from competitor.policy.ace import Ensemble
@@ -170,23 +170,23 @@ def test_partners_come_from_the_names_of_sides():
 
 
 @given(st.integers(0, 1000), st.integers(1, 3))
-def test_half_of_a_batch_is_mirrored_as_if_before_it_was_normalised(seed, window):
-    import torch
-
+def test_half_of_a_batch_is_that_of_the_mirrored_episode_even_where_it_is_clipped(seed, window):
     rng, symmetry = np.random.default_rng(seed), Symmetry([1, 0, 2], [1, 1, -1], [1, 0], [-1, -1])
     normaliser = Normaliser(*rng.uniform(0.5, 2, (2, 3)).astype(np.float32))
-    raw, action = rng.random((2, 1, 4, window, 3), np.float32), rng.random((1, 4, 2), np.float32)
-    expected = raw.copy()
-    expected[:, :, 2:] = raw[:, :, 2:, :, [1, 0, 2]] * [1, 1, -1]
-    for kind in (np.array, torch.tensor):
-        now, following = (kind(normaliser(frames).reshape(1, 4, -1)) for frames in raw)
-        symmetry.apply(batch := Batches(now, kind(action), None, following, None), normaliser)
-        assert np.allclose(
-            [now.tolist(), following.tolist()], normaliser(expected).reshape(2, 1, 4, -1), atol=1e-5
-        )
-        assert batch.action.tolist() == [
-            [*action[0, :2].tolist(), *(-action[0, 2:, ::-1]).tolist()]
-        ]
+    frames, actions = rng.normal(0, 20, (9, 3)), rng.random((8, 2))
+    real, mirrored = Ring(20, 3, 2), Ring(20, 3, 2)
+    for ring, seen, done in (
+        (real, frames, actions),
+        (mirrored, frames[:, [1, 0, 2]] * [1, 1, -1], -actions[:, ::-1]),
+    ):
+        ring.extend(ring.begin(seen[0]), done, np.zeros(8), seen[1:], False)
+    draw = real.draw((1, 4), window, 1, 1, rng)
+    halves = [ring.gather(draw, normaliser) for ring in (real, mirrored)]
+    for source in (real, DeviceCopy(real, "cpu")):
+        batch = source.gather(draw, normaliser, symmetry)
+        for found, first, second in zip(batch, *halves, strict=True):
+            expected = np.concatenate([first[:, :2], second[:, 2:]], 1)
+            assert np.allclose(found.tolist(), expected, atol=1e-5)
 
 
 def test_a_mirrored_run_finds_its_signs_in_the_simulator_and_learns(train):

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from competitor.config.settings import Config
+from competitor.config.config import Config
 from competitor.learners.adam import Adam
 from competitor.learners.encoder import Encoder
-from competitor.learners.heads import Learning
 from competitor.learners.learner import View
 from competitor.memory.batches import Batches, Extras
 from competitor.policy.ace import Ensemble, Member
@@ -15,6 +14,7 @@ from competitor.policy.encoder import encode
 from competitor.policy.normaliser import Normaliser
 from competitor.policy.pipeline import Pipeline
 from competitor.tasks.grid import Grid
+from competitor.training.loop import heads_for
 from envfarm.envs.actions import ActionChoice
 from envfarm.envs.layout import Layout
 from envfarm.envs.spaces import declared_layout
@@ -53,7 +53,7 @@ def learnt(envs, updates, **settings):
     if several:
         layout = Layout.record({"observation": cells[0], "task": tasks[0]})
     rng = np.random.default_rng(0)
-    learning = Learning(Config.of(LEARNT | settings), Pipeline(1, layout, 1, ActionChoice(4)), rng)
+    learning = heads_for(Config.of(LEARNT | settings), Pipeline(1, layout, 1, ActionChoice(4)), rng)
     for task, env in [*enumerate(envs)] * 150:
         env._place = rng.choice([cell for cell in range(len(cells)) if cell != env.goal])
         tail = learning.memory.begin(frames[task, env._place])
@@ -61,11 +61,10 @@ def learnt(envs, updates, **settings):
             cell, reward, ended, _, _ = env.step(action.argmax())
             frame, reward = frames[task, [cell]], np.array([reward])
             tail = learning.memory.extend(tail, action, reward, frame, ended)
-            learning.observe(frame, reward)
             if ended:
                 break
     for _ in range(updates // 10):
-        learning.learn(10)
+        learning.learn(10, 0)
     return learning.snapshot(0).members[0], frames
 
 
@@ -123,8 +122,8 @@ def test_a_double_target_is_the_slow_value_of_the_newest_networks_choice(double,
 
 def test_a_dueling_network_is_stored_and_adopted_as_plain_values():
     first, second = (build(actions=3, algo="dqn") for _ in range(2))
-    first.rescale_values(3, 1)
-    member = Member(Normaliser(np.zeros(2), np.ones(2)), first.actor_weights(), **first.parts())
+    first.network.stack.adopt({"bias2": np.float32([1, -2, 3, 4])})
+    member = Member(Normaliser(np.zeros(2), np.ones(2)), **first.networks())
     second.adopt(member)
     seen = torch.tensor([[0.3, -2.0]])
     for dqn in (first, second):
@@ -166,7 +165,7 @@ def test_policy_gradient_prefers_the_better_arm_and_its_baseline_learns_the_mean
     pg, rng = build(algo="pg", hidden=16), np.random.default_rng(0)
     action = rng.uniform(-1, 1, (150, 64, 2)).astype(np.float32)
     seen, reward = np.zeros_like(action), 2 + action.argmax(-1).astype(np.float32)
-    values = pg.learn(Batches(seen, action, reward, seen, 0 * reward), rng, Extras())
+    values = pg.learn(Batches(seen, action, reward, seen, 0 * reward), rng, Extras()).figures
     assert values["Q"] == pytest.approx(2.5, abs=0.1)
     assert pg.actor(torch.zeros(1, 2))[0, 0].softmax(0)[1] > 0.95
 

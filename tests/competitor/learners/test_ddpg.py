@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
 
 from competitor.errors import SettingsError
+from competitor.learners.ddpg import CLASSIC, DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 from competitor.policy.network import Network
@@ -43,7 +43,7 @@ def random_batches(updates, batch=20, seed=0):
 
 
 def learn(learner, batches):
-    return learner.learn(batches, np.random.default_rng(1))
+    return learner.learn(batches, np.random.default_rng(1)).figures
 
 
 def assert_same(state, other):
@@ -105,7 +105,7 @@ def test_with_indifferent_critics_only_the_saturation_penalty_moves_the_actor(ma
         make, [[0]], [[0]], dropped_quantiles=0, critic_lr=0, actor_delay=1, saturation_penalty=0.3
     )
     batches = one_transition(reward=0, discount=1)
-    raw = Network(learner.actor_weights())(batches.observation).ravel()
+    raw = Network(learner.networks()["actor"])(batches.observation).ravel()
     learn(learner, batches)
     slopes = 0.3 * 2 * raw / ACTIONS
     assert learner.state()["actor.bias1.exp_avg"].ravel() == pytest.approx(0.1 * slopes, rel=1e-4)
@@ -115,9 +115,9 @@ def test_the_actor_waits_for_its_delay_across_calls(make):
     learner = make(actor_delay=3)
     moved = []
     for _ in range(6):
-        before = learner.actor_weights()["bias0"]
+        before = learner.networks()["actor"]["bias0"]
         learn(learner, random_batches(1))
-        moved.append(not np.array_equal(before, learner.actor_weights()["bias0"]))
+        moved.append(not np.array_equal(before, learner.networks()["actor"]["bias0"]))
     assert moved == [False, False, True] * 2
     assert learner.updates == 6
 
@@ -132,8 +132,8 @@ def test_it_learns_the_best_action_and_its_discounted_value(make, settings):
     learn(learner, batches._replace(reward=reward, discount=np.full_like(reward, 0.5)))
 
     observation = batches.observation[:1]
-    action = np.tanh(Network(learner.actor_weights())(observation))
-    value = Network(learner.critic_weights())(np.concatenate([observation, action], -1))
+    action = np.tanh(Network(learner.networks()["actor"])(observation))
+    value = Network(learner.networks()["critic"])(np.concatenate([observation, action], -1))
     assert np.abs(action - best[0]).mean() < 0.12
     assert value.mean() == pytest.approx(1 / (1 - 0.5), abs=0.25)
 
@@ -154,7 +154,7 @@ def test_a_restored_learner_carries_on_exactly(make, settings, updates):
 
 def test_the_seed_decides_the_weights(make):
     assert_same(make(seed=4).state(), make(seed=4).state())
-    assert not np.array_equal(*(make(seed=s).actor_weights()["weight0"] for s in (4, 5)))
+    assert not np.array_equal(*(make(seed=s).networks()["actor"]["weight0"] for s in (4, 5)))
 
 
 @pytest.mark.parametrize("layer_norm", [True, False])
@@ -167,8 +167,10 @@ def test_the_exported_arrays_compute_what_the_torch_networks_do(make, layer_norm
     with torch.no_grad():
         raw = learner.actor(torch.from_numpy(observation))
         q = learner.critics(torch.from_numpy(both))[:1].mean(-1, keepdim=True)
-    np.testing.assert_allclose(Network(learner.actor_weights())(observation[None]), raw, atol=1e-5)
-    np.testing.assert_allclose(Network(learner.critic_weights())(both[None]), q, atol=1e-5)
+    np.testing.assert_allclose(
+        Network(learner.networks()["actor"])(observation[None]), raw, atol=1e-5
+    )
+    np.testing.assert_allclose(Network(learner.networks()["critic"])(both[None]), q, atol=1e-5)
 
 
 @pytest.mark.parametrize("settings", [{}, CLASSIC], ids=["default", "classic"])
@@ -216,4 +218,4 @@ def test_arrays_match_torch_whatever_the_sign_of_layer_norms_gains(make):
     learner.restore(state)
     observation = random_batches(1).observation
     raw = learner.actor(torch.from_numpy(observation[0])).detach()
-    np.testing.assert_allclose(Network(learner.actor_weights())(observation), raw, atol=1e-5)
+    np.testing.assert_allclose(Network(learner.networks()["actor"])(observation), raw, atol=1e-5)

@@ -1,17 +1,18 @@
 """The C kernel against autograd. These need it built, which `pip install -e .` does."""
 
 import importlib.util
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import torch
-from competitor.learners.ddpg.settings import CLASSIC, DDPGSettings
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from competitor.learners.ddpg import fused
+from competitor.learners.ddpg import CLASSIC, DDPGSettings, fused
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches, Extras
+from competitor.settings import setting
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -35,7 +36,7 @@ def random_batches(updates, batch, inputs, actions):
 
 
 def learn(learner, batches):
-    return learner.learn(batches, np.random.default_rng(1))
+    return learner.learn(batches, np.random.default_rng(1)).figures
 
 
 def midway(learner):
@@ -155,11 +156,26 @@ def test_the_kernel_weighs_transitions_and_reports_their_errors_as_autograd_does
         DDPG(DDPGSettings(hidden=16, batch_size=21, fused=fused), 5, 2, 0)
         for fused in (True, False, True)
     )
-    for learner, given_extras in ((ours, extras), (theirs, extras), (unweighted, None)):
-        learner.learn(batches, np.random.default_rng(1), given_extras)
-    assert ours.errors == pytest.approx(theirs.errors, abs=1e-3)
+    errors = [
+        learner.learn(batches, np.random.default_rng(1), given_extras).errors
+        for learner, given_extras in ((ours, extras), (theirs, extras), (unweighted, None))
+    ]
+    assert errors[0] == pytest.approx(errors[1], abs=1e-3)
     slope, same, other = (
         one.state()["critics.weight2.exp_avg"] for one in (ours, theirs, unweighted)
     )
     assert slope == pytest.approx(same, abs=1e-5)
     assert slope != pytest.approx(other, abs=1e-5)
+
+
+def test_the_kernel_stands_aside_for_a_subclass_or_a_setting_that_it_does_not_know():
+    @dataclass(frozen=True)
+    class More(DDPGSettings):
+        smoothness: float = setting(0.0, "a penalty that the kernel has never heard of")
+
+    class Mine(DDPG):
+        pass
+
+    assert DDPG(More(), 4, 2, seed=0).path == "fused kernel on cpu"
+    assert "does not support --smoothness" in DDPG(More(smoothness=1), 4, 2, seed=0).path
+    assert "and not Mine" in Mine(DDPGSettings(), 4, 2, seed=0).path

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from competitor.learners.device_copy import Mirror
+from competitor.learners.device_copy import DeviceCopy
 from competitor.memory.ring import Ring
 from competitor.policy.normaliser import Normaliser
 
@@ -108,14 +108,14 @@ def test_recency_weighs_a_transition_by_a_power_of_its_place():
 
 
 @given(st.lists(chunks, min_size=1, max_size=3), st.integers(8, 40))
-def test_a_mirror_gathers_what_its_ring_does_as_that_fills_and_wraps(rounds, capacity):
+def test_a_device_copy_gathers_what_its_ring_does_as_that_fills_and_wraps(rounds, capacity):
     ring = Ring(capacity, 1, 1)
-    mirror, normaliser = Mirror(ring, "cpu"), Normaliser(np.float32([100]), np.float32([0.02]))
+    copy, normaliser = DeviceCopy(ring, "cpu"), Normaliser(np.float32([100]), np.float32([0.02]))
     for some in rounds:
         fill(ring, some)
         draw = ring.draw((2, 20), 2, 2, DISCOUNT, np.random.default_rng(0))
-        mirrored = (tensor.numpy() for tensor in mirror.gather(draw, normaliser))
-        assert all(map(np.array_equal, ring.gather(draw, normaliser), mirrored))
+        copied = (tensor.numpy() for tensor in copy.gather(draw, normaliser, None))
+        assert all(map(np.array_equal, ring.gather(draw, normaliser), copied))
 
 
 @given(st.sets(st.integers(0, 5)), st.integers(1, 3))

@@ -13,7 +13,8 @@ from competitor.evaluation.validation import Validation
 from competitor.memory.ring import Ring
 from competitor.policy.ace import Ensemble
 from competitor.policy.network import Network
-from competitor.rollout.program import FELL, Chunk
+from competitor.rollout.bout import FELL
+from competitor.rollout.messages import Chunk
 from competitor.runs.checkpoints import Checkpoints
 from competitor.workers.lane import Done
 from envfarm import EnvfarmError, Farmer
