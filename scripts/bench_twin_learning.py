@@ -31,9 +31,8 @@ def cpu_seconds() -> float:
 
 def score(source: str, seed: int, episodes: int, **args: Any) -> dict[str, Any]:
     trained = competitor.load(source).task.args
-    aids = {key: 0 for key in trained if key not in (*TASK_ARGUMENTS, "engine", "substeps")}
     start = cpu_seconds()
-    found = competitor.evaluate(source, episodes=episodes, seed=seed, env_args=aids | args)
+    found = competitor.evaluate(source, episodes=episodes, seed=seed, env_args=args)
     return {
         "args": {key: trained[key] for key in TASK_ARGUMENTS if key in trained} | args,
         "first_seed": seed,

@@ -12,6 +12,7 @@ from competitor.policy.task import Task
 from competitor.runs.agent import Agent
 from competitor.runs.relocation import relocated
 from competitor.runs.run import Run
+from competitor.tasks.presets import as_scored
 from envfarm import limits
 from envfarm.envs import handed, ids
 
@@ -62,7 +63,7 @@ def choose(
                 f"{source} was trained on {code!r}, and an agent file alone never causes an "
                 f"import. If you trust that code, name it with {option}."
             )
-    task = replace(task, args=task.args | given)
+    task = replace(task, args=as_scored(task.id, task.args) | given)
     step_timeout = run.config.run.step_timeout if run else limits.STEP_TIMEOUT
     return Choice(agent, label, task, home, step_timeout)
 

@@ -1,6 +1,7 @@
 """Settings that belong to a family of simulators. Config files and flags override them."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from envfarm.envs import ids
@@ -34,8 +35,17 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "validate_episodes": 2,
     },
 }
+# Arguments that make a task harder to train on, and are no part of it as it is scored.
+_TRAINING_ONLY = {r"Osim(Run|Prosthetics)-v0": ("push", "vary_strength", "knee_penalty")}
 
 
 def preset(env_id: str) -> dict[str, Any]:
     name = ids.split(env_id)[1]
     return next((dict(values) for key, values in _PRESETS.items() if re.fullmatch(key, name)), {})
+
+
+def as_scored(env_id: str, args: Mapping[str, Any]) -> dict[str, Any]:
+    """The env's arguments, without those that are only for training."""
+    name = ids.split(env_id)[1]
+    aids = next((aids for key, aids in _TRAINING_ONLY.items() if re.fullmatch(key, name)), ())
+    return {key: value for key, value in args.items() if key not in aids}

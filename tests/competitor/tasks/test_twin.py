@@ -210,15 +210,18 @@ def test_a_running_agents_stride_is_closer_to_the_default_integrator_than_the_qu
     """The record is of an agent at full speed on the twin, from `bench_twin.py --stride`."""
     stride = json.loads(Path(__file__).with_name("stride.json").read_text())
     courses = []
-    for env in (task(RUN, "opensim"), task(RUN, "opensim", **QUICK), task(RUN)):
+    for args in ({}, {"integrator_accuracy": 1e-5}, QUICK, None):
+        env = task(RUN) if args is None else task(RUN, "opensim", **args)
         env.reset(seed=0)
         engine = env.simulation
+        engine.advance(np.zeros(18))  # the twin takes its first frame in finer steps
         impose(engine, **stride["state"])
         engine.push("ground_pelvis", np.zeros(3))  # so that OpenSim integrates from here
         courses.append(joint_angles(engine, np.repeat(stride["actions"], stride["held"], 0)))
         assert engine.probe(["misc.mass_center_vel[0]"])() > 2
-    quick, twin = (abs(course - courses[0]).mean() for course in courses[1:])
-    assert twin < min(quick / 3, 0.3)
+    default, exact, quick, twin = courses
+    assert abs(twin - default).mean() < abs(quick - default).mean() / 3
+    assert abs(twin - exact).mean() < 0.1
 
 
 @pytest.mark.parametrize(
@@ -242,7 +245,7 @@ def test_a_seed_gives_the_same_task_on_both_engines_with_its_pushes_and_strength
     calm = task(env_id, **args | {"push": 0})
     play(calm, actions, SEED)
     assert abs(calm.simulation.probe(["misc.mass_center_vel[0]"])() - speeds[0]) > 0.05
-    assert (real.render() != twin.render()).any(-1).mean() < 0.005
+    assert (abs(real.render().astype(int) - twin.render()) > 8).any(-1).mean() < 0.001
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
