@@ -20,7 +20,7 @@ import measuring
 import competitor
 
 RESULTS = Path(__file__).with_name("bench_twin_results.jsonl")
-TUNING_SEED, TUNING_EPISODES = 5000, 20
+TUNING_SEED, TUNING_EPISODES = 5000, 50
 TASK_ARGUMENTS = ("difficulty", "max_obstacles", "model", "prosthetic")
 
 
@@ -29,14 +29,18 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])
 
 
-def score(source: str, seed: int, episodes: int, **args: Any) -> dict[str, Any]:
+def score(
+    source: str, seed: int, episodes: int, pick: str | None = None, **args: Any
+) -> dict[str, Any]:
     trained = competitor.load(source).task.args
     start = cpu_seconds()
-    found = competitor.evaluate(source, episodes=episodes, seed=seed, env_args=args)
+    found = competitor.evaluate(source, episodes=episodes, seed=seed, pick=pick, env_args=args)
     return {
+        "agent": found["agent"].rpartition(": ")[2],
         "args": {key: trained[key] for key in TASK_ARGUMENTS if key in trained} | args,
         "first_seed": seed,
         "mean": round(found["mean"], 2),
+        "std": round(found["std"], 2),
         **{key: found[key] for key in ("falls", "faults", "actors")},
         "returns": [round(value, 1) for value in found["returns"]] if episodes <= 20 else episodes,
         "cpu_seconds": round(cpu_seconds() - start),
@@ -44,16 +48,22 @@ def score(source: str, seed: int, episodes: int, **args: Any) -> dict[str, Any]:
 
 
 def train(run: str, recipe: Path, words: list[str]) -> dict[str, Any]:
+    """A run that exists is resumed, and the costs are then those since `from_step`."""
+    before = competitor.Run(run).status()["steps"] if os.path.exists(run) else 0
     start = cpu_seconds()
-    seconds = measuring.train("--config", recipe, "--out", run, *words)
+    source = ("--resume", run) if before else ("--config", recipe, "--out", run)
+    seconds = measuring.train(*source, *words)
+    cpu = cpu_seconds() - start
     with Path(run, "validations.csv").open() as table:
         curve = {row["steps"]: round(float(row["actor"]), 1) for row in csv.DictReader(table)}
+    curve = {step: value for step, value in curve.items() if int(step) > before}
     status = competitor.Run(run).status()
     return {
         "recipe": tomllib.loads(recipe.read_text()),
         "flags": words,
+        "from_step": before,
         **{key: status[key] for key in ("steps", "updates")},
-        "cpu_seconds": round(cpu_seconds() - start),
+        "cpu_seconds": round(cpu),
         "wall_seconds": round(seconds),
         "validations": curve,
         "score": score(run, TUNING_SEED, TUNING_EPISODES),
@@ -73,6 +83,7 @@ def main() -> None:
     scoring.add_argument("--seed", type=int, default=0)
     scoring.add_argument("--episodes", type=int, default=5)
     scoring.add_argument("--obstacles", type=int)
+    scoring.add_argument("--pick")
     options, words = parser.parse_known_args()
     if options.command == "train":
         line = train(options.run, options.config, words)
@@ -80,7 +91,8 @@ def main() -> None:
         parser.error(f"unrecognized arguments: {' '.join(words)}")
     else:
         args = {} if options.obstacles is None else {"max_obstacles": options.obstacles}
-        line = score(options.run, options.seed, options.episodes, engine=options.engine, **args)
+        played = options.run, options.seed, options.episodes, options.pick
+        line = score(*played, engine=options.engine, **args)
     text = json.dumps({"name": options.name, **line})
     print(text)
     with options.results.open("a") as file:

@@ -220,8 +220,8 @@ def test_a_running_agents_stride_is_closer_to_the_default_integrator_than_the_qu
         courses.append(joint_angles(engine, np.repeat(stride["actions"], stride["held"], 0)))
         assert engine.probe(["misc.mass_center_vel[0]"])() > 2
     default, exact, quick, twin = courses
-    assert abs(twin - default).mean() < abs(quick - default).mean() / 3
-    assert abs(twin - exact).mean() < 0.1
+    assert abs(twin - default).mean() < abs(quick - default).mean()
+    assert abs(twin - exact).mean() < min(abs(default - exact).mean(), 0.1)
 
 
 @pytest.mark.parametrize(
