@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 SIMS = Path(__file__).parent / "sims"
+FIXTURES = Path(__file__).parent / "fixtures"  # files as each release stored them
 COUNTER = f"{SIMS}/toys.py:ToyCounter-v0"
 TARGET = f"{SIMS}/toys.py:Target"
 NESTED = f"{SIMS}/toys.py:Nested"

@@ -183,3 +183,9 @@ def test_the_preset_of_a_stateless_grader_refuses_a_window_before_training(rules
     with pytest.raises(competitor.CompetitorError, match="--stateless rules out"):
         Config.of({"window_length": 2}, usual)
     assert Config.of({"window_length": 2, "stateless": False}, usual).run.window_length == 2
+
+
+def test_a_long_check_gives_signs_of_life(cli, new_agent, on, tmp_path, monkeypatch):
+    monkeypatch.setattr("submissions.exporting.check.PROGRESS_SECONDS", 0)
+    said = cli("export", new_agent("elbow"), out=tmp_path / "out", episodes=1, **on["elbow"])
+    assert "2 frames so far" in said

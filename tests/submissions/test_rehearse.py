@@ -3,7 +3,7 @@ import shutil
 
 import psutil
 import pytest
-from support import all_gone, started, wait_until
+from support import FIXTURES, TARGET, all_gone, started, wait_until
 
 import competitor
 from submissions import ExportError, export, rehearse, rules
@@ -147,3 +147,14 @@ def test_mistakes_name_their_fix(cli, walker, task, tmp_path):
     assert "low bound first" in cli(
         "rehearse", walker[1], "--clip", 1, 0, status=1, **task["walker"]
     )
+
+
+def test_an_export_of_version_1_scores_what_its_agent_does():
+    report = rehearse(FIXTURES / "v2/export", episodes=1, seed=1_000_000)
+    assert report["mean"] == pytest.approx(report["validation"], 1e-3)
+
+
+def test_a_named_task_is_the_stock_one_whatever_the_agent_was_trained_with(cli, trained, tmp_path):
+    export(trained, tmp_path / "out", episodes=1)
+    said = cli("rehearse", tmp_path / "out", "--env-arg", "high=[2,10]", task=TARGET, status=1)
+    assert "trained with high=[2, 10], low=[-2, 0], and this env has high=[2, 10]." in said

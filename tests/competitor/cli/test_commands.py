@@ -41,6 +41,14 @@ cli.main({words})
     assert said.endswith("loaded set()\n")
 
 
+def test_help_shows_the_main_settings_and_help_all_the_rest():
+    brief, whole = (succeeds("competitor", "train", flag) for flag in ("--help", "--help-all"))
+    assert len(brief.splitlines()) < 90
+    assert "--steps" in brief and "--help-all" in brief
+    for flag in ("--tau", "--epsilon-end", "--mirror"):
+        assert (flag in brief, flag in whole) == (False, True)
+
+
 def test_evaluate_gives_the_same_episodes_on_any_farm(trained):
     words = ["evaluate", trained.path, "--pick", "ensemble", "--episodes", "5", "--json"]
     here = json.loads(succeeds("competitor", *words, "--workers", "1"))
@@ -148,6 +156,7 @@ def test_play_runs_in_the_simulators_window(hopper):
         ([TARGET, "--env-arg", "high"], "write KEY=VALUE"),
         ([TARGET, "--action_repeat", "0"], "--action-repeat must be at least 1"),
         ([TARGET, "--stesp", "5"], "try --steps"),
+        ([TARGET, "--gamma", "0.9"], "--discount"),
         ([TARGET, "--farm", "CLOSED"], "Cannot reach a farm"),
         ([], "Give an env's id"),
     ],

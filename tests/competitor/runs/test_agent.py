@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import TARGET, TINY
+from support import FIXTURES, TARGET, TINY
 from toys import Counter, Target
 
 import competitor
@@ -90,7 +90,6 @@ def flipped(data):
         lambda data: data[: len(data) // 2],
         lambda data: b"",
         lambda data: data.replace(b'frames\\": 1', b'frames\\": 2'),
-        lambda data: pickle.dumps({}),
     ],
 )
 def test_a_damaged_agent_file_is_named(trained, tmp_path, damage):
@@ -100,12 +99,54 @@ def test_a_damaged_agent_file_is_named(trained, tmp_path, damage):
         competitor.load(file)
 
 
+@pytest.mark.parametrize(
+    ("data", "what"),
+    [
+        (pickle.dumps({}), "a pickle, which is never opened.*competitor train"),
+        (b"PK\x03\x04" + bytes(40), "a zip, as Stable-Baselines3.*competitor train"),
+        ((FIXTURES / "v2/export/model.onnx").read_bytes(), "an ONNX model.*competitor rehearse"),
+    ],
+    ids=["pickle", "zip", "onnx"],
+)
+def test_another_tools_file_is_told_apart_from_a_damaged_one(tmp_path, data, what):
+    (file := tmp_path / "theirs").write_bytes(data)
+    with pytest.raises(AgentError, match=f"theirs is {what}"):
+        competitor.load(file)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (lambda specs, arrays: specs["actor"].update(kind="transformer"), "transformer"),
+        (lambda specs, arrays: specs["critic"].update(version=7), "version 7"),
+        (lambda specs, arrays: specs["actor"].update(dropout=0.1), "dropout"),
+        (lambda specs, arrays: arrays.update({"0.actor.skip0": np.zeros(1)}), "skip0"),
+        (lambda specs, arrays: arrays.update({"0.gru.weight0": np.zeros(1)}), "gru"),
+    ],
+)
+def test_a_network_or_an_array_that_is_not_known_is_refused_by_name(
+    trained, tmp_path, change, name
+):
+    content, arrays = storage.read_arrays(trained.agent_path("best"), "agent")
+    change(content["policy"]["networks"][0], arrays)
+    storage.write_arrays(file := tmp_path / "new.agent", "agent", content, arrays)
+    with pytest.raises(AgentError, match=f"{name}.*Upgrade"):
+        competitor.load(file)
+
+
+@pytest.mark.parametrize("name", ["pixels", "distral"])
+def test_old_agents_of_other_kinds_score_what_they_did_then(name):
+    file = FIXTURES / f"v2/{name}.agent"
+    score = competitor.evaluate(file, episodes=1, seed=1_000_000)["mean"]
+    assert score == pytest.approx(competitor.load(file).score)
+
+
 def test_a_file_from_a_later_release_asks_for_an_upgrade(trained, tmp_path, monkeypatch):
     agent = competitor.load(trained)
     with monkeypatch.context() as later:
-        later.setattr(storage, "VERSION", 2)
+        later.setitem(storage._LATER_VERSIONS, "agent", 99)
         agent.save(tmp_path / "later.agent")
-    with pytest.raises(CompetitorError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(CompetitorError, match=r"format version 99.*Upgrade"):
         competitor.load(tmp_path / "later.agent")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import testbed
-from support import TARGET, TINY, curves, fails, flags, serving, status, succeeds
+from support import FIXTURES, TARGET, TINY, curves, fails, flags, serving, status, succeeds
 
 import competitor
 from competitor import storage
@@ -18,8 +18,6 @@ from competitor.errors import RunError
 from competitor.memory.ring import Ring
 from competitor.runs import checkpoints, tables
 from competitor.runs.recovery import recover
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -215,6 +213,7 @@ def test_a_run_and_an_agent_of_each_format_version_open_whole(version, tmp_path)
         [200, 400, 600],
         True,
     )
+    assert [row["episode"] for row in tables.read(run.path / "episodes.csv")[-2:]] == [5, 6]
     assert (competitor.Run(run).config.run.keep_snapshots is None) == (version == "v1")
 
     from competitor.report.history import History

@@ -9,7 +9,18 @@ import subprocess
 import tracemalloc
 
 import pytest
-from support import TARGET, TINY, command, flags, own_env, status, training, wait_until
+from support import (
+    TARGET,
+    TINY,
+    command,
+    flags,
+    own_env,
+    serving,
+    started,
+    status,
+    training,
+    wait_until,
+)
 
 import competitor
 from competitor import storage
@@ -99,3 +110,19 @@ def test_sigterm_to_the_whole_group_is_no_fault_of_the_simulator(tmp_path):
         os.killpg(process.pid, signal.SIGTERM)
         assert process.wait(60) == 128 + signal.SIGTERM
     assert (status(path)["state"], status(path)["faults"]) == ("interrupted", 0)
+
+
+def test_a_resume_may_validate_on_more_episodes_and_then_rescores_its_best(train):
+    run = competitor.train(resume=train(steps=100), steps=200, validate_episodes=5)
+    score = competitor.evaluate(run, episodes=5, seed=1_000_000, farm=run.farm)["mean"]
+    assert run.status()["best_score"] == run.agent().score == pytest.approx(score)
+
+
+def test_a_resume_waits_for_its_farm_and_says_so(tmp_path):
+    with serving(TARGET) as farm:
+        run = competitor.train(TARGET, tmp_path / "run", farm=farm.address, steps=10, **TINY)
+    with started("competitor", "train", "--resume", run.path, "--steps", 20) as trainer:
+        assert "waiting for a simulator" in trainer.stdout.readline()
+        with serving(TARGET, port=farm.address.rpartition(":")[2]):
+            assert trainer.wait(60) == 0
+    assert status(run.path)["steps"] == 20
