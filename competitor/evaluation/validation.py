@@ -164,7 +164,8 @@ class Validation:
     def _admit(self, snapshots: list[Ensemble]) -> None:
         self._joined = {one: self._joined[one] for one in sorted(snapshots, key=_step)}
         self._stale = True
-        self._save("ensemble", self._ensemble())
+        alone = self._joined[snapshots[0]] if len(snapshots) == 1 else None
+        self._save("ensemble", self._ensemble(), alone)
 
     def _ranked(self, snapshots: Iterable[Ensemble]) -> list[Ensemble]:
         def merit(one: Ensemble) -> tuple[float, int]:

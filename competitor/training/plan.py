@@ -83,12 +83,12 @@ def next_stage(run: Run) -> Plan:
 
 
 def _new(request: Request) -> Plan:
+    defaults, values = preset(request.env or ""), request.settings
+    config = Config.of(values, defaults)  # first, as a misspelt `env` or `out` is the better clue
     if not request.env or not request.out:
         raise SettingsError("Give an env's id and --out RUN, or --resume RUN.")
     if request.init_memory and not request.init_from:
         raise SettingsError("--init-memory needs the run to take it from. Add --init-from RUN.")
-    defaults, values = preset(request.env), request.settings
-    config = Config.of(values, defaults)
     task = Task(request.env, request.all_env_args)
     result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd(), given=values)
     if request.init_from:

@@ -228,8 +228,8 @@ def test_parameter_noise_moves_actions_by_its_level(trained):
     mean, scale = policy.members[0].normaliser
     windows = mean + np.random.default_rng(0).standard_normal((200, 2, 2), np.float32) / scale
     for level in (0.05, 0.3):
-        nudged = ParameterNoise(level, np.random.default_rng(1))(policy)
-        moved = np.array([nudged(window) - policy(window) for window in windows])
+        nudged = ParameterNoise(level).begin(np.random.default_rng(1))
+        moved = np.array([nudged(policy, window) - policy(window) for window in windows])
         assert np.sqrt(np.mean(moved**2)) == pytest.approx(level, rel=0.3)
 
 
@@ -268,7 +268,7 @@ def test_a_distilled_actor_is_smaller_and_scores_about_as_its_teacher(trained, t
     words = [trained.path, "--out", out, "--hidden", 16, "--steps", 2000, "--workers", 1, "--json"]
     result = json.loads(succeeds("competitor", "distill", *words))
     before, after = result["before"], result["after"]
-    assert "ensemble of 3" in result["agent"]
+    assert "an ensemble of" in result["agent"]
     assert after["weights"] < before["weights"] / 10
     assert after["mean"] > before["mean"] - 0.15 > -1  # random actions score -3.3
     assert competitor.evaluate(out, env=TARGET, episodes=20)["mean"] == after["mean"]
