@@ -31,7 +31,7 @@ class Appraisal:
         self._policy = policy
         self._discount = discount
         self._member = policy.members[0]
-        self._critic = Network(self._member.critic)
+        self._critic = None if self._member.choice else Network(self._member.critic)
         self._values: dict[int, float] = {}
         self._rewards: list[float] = []
 
@@ -57,7 +57,7 @@ class Appraisal:
         return {"q": np.mean([*self._values.values()]), "discounted_return": np.mean(returns)}
 
     def _value(self, window: np.ndarray, action: np.ndarray) -> float:
-        if self._member.choice:
+        if self._critic is None:
             return self._member.scores(window)[action.argmax()].item()
         seen = self._member.see(window)
         return self._critic(np.concatenate([seen, action])[None, None]).item()

@@ -38,7 +38,8 @@ class Counter(gymnasium.Env):
 class Target(gymnasium.Env):
     """Ten frames, each paying best for the action that the observation shows: at most 0 in all."""
 
-    def __init__(self, low=(-1.0,), high=(1.0,), trouble=None, chance=1.0, delay=0.0):
+    def __init__(self, low=(-1.0,), high=(1.0,), trouble=None, chance=1.0, delay=0.0, bonus=0.0):
+        self.bonus = bonus  # each frame, which makes all scores close as a share of the best
         self.action_space = Box(np.float32(low), np.float32(high))
         self.observation_space = Box(np.float32(low), np.float32(high))
         self.trouble, self.chance, self.delay = trouble, chance, delay
@@ -60,7 +61,7 @@ class Target(gymnasium.Env):
             raise ValueError(f"{action} is outside {space}")
         time.sleep(self.delay)
         self.frame += 1
-        reward = -float(np.abs((action - self.goal) / (space.high - space.low)).mean())
+        reward = self.bonus - float(np.abs((action - self.goal) / (space.high - space.low)).mean())
         observation = self.draw()
         if self.doomed and self.frame == 5:
             match self.trouble:

@@ -75,5 +75,5 @@ def test_the_env_gets_its_arguments_as_they_were_given_also_after_a_resume(train
 def test_an_env_that_requires_a_seed_gets_another_in_each_worker(tmp_path):
     heard = Heard()
     settings = TINY | {"workers": 2, "reproducible": True, "callbacks": [heard]}
-    competitor.train(f"{QUIRKS}:seeded", tmp_path / "run", steps=40, **settings)
+    competitor.train(f"{QUIRKS}:seeded", tmp_path / "run", steps=400, **settings)
     assert len({episode.info["arguments"] for episode in heard.episodes}) == 2

@@ -30,6 +30,7 @@ from support import (
 import competitor
 from competitor import storage
 from competitor.errors import SettingsError
+from competitor.monitoring.curves import Curves
 from competitor.runs import tables
 from competitor.runs.recovery import recover
 from envfarm import Mismatch
@@ -79,11 +80,9 @@ def test_after_a_kill_the_timers_checkpoint_resumes_and_curves_do_not_overlap(tm
     saved = status(path)
     assert (saved["state"], saved["steps"] > 0) == ("killed", True)
     # As if the dead process had also logged and snapshotted past its checkpoint.
-    from competitor.monitoring.curves import Metrics
-
-    lost = Metrics(path / "tensorboard", saved["steps"], 0)
-    lost.episode(saved["steps"] + 100, 123.0)
-    lost.close()
+    lost = Curves(path / "tensorboard", saved["steps"], 0, print)
+    lost.scalars(saved["steps"] + 100, {"train/train_reward": 123.0})
+    lost.on_close(None)
     with open(path / "episodes.csv", "a") as table:
         table.write("999999,999999,1,123,123,10,0,none,fell,embedded,5,0\n1000000,99")
     shutil.copy(path / "latest.agent", path / "snapshots" / "99999999.agent")
@@ -100,6 +99,7 @@ def test_after_a_kill_the_timers_checkpoint_resumes_and_curves_do_not_overlap(tm
 
 def test_resuming_carries_everything_on(tmp_path):
     settings = TINY | {"warmup": 50, "noise": 0, "reproducible": True, "validate_interval": 50}
+    settings["env_args"] = {"bonus": 10}
     run = competitor.train(TARGET, tmp_path / "resumed", steps=100, averaging=0, **settings)
     competitor.train(resume=run, steps=200)
     status = run.status()

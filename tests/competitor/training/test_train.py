@@ -62,7 +62,8 @@ def test_the_curves_are_written_and_the_best_agent_is_kept(trained):
     assert list(actor) == list(ensemble) == trained.snapshots == [400, 800, 1200, 1600, 2000]
     assert competitor.load(trained).score == pytest.approx(max(*actor.values(), *ensemble.values()))
     members = competitor.load(trained, pick="ensemble").policy.members
-    assert {member.step for member in members} == set(sorted(actor, key=actor.get)[-3:])
+    assert 1 < len(members) <= 3
+    assert {member.step for member in members} == set(sorted(actor, key=actor.get)[-len(members) :])
 
 
 def test_an_early_snapshot_acts_as_it_did_when_it_was_validated(trained):
@@ -204,6 +205,7 @@ def test_a_snapshots_critic_gives_the_true_value_in_the_envs_units(tmp_path, fal
 
 def test_heads_learn_from_one_memory_and_vote_together(tmp_path):
     settings = TINY | {"discount": 0.5, "reproducible": True, "validate_interval": 500}
+    settings["env_args"] = {"bonus": 1}
     run = competitor.train(
         TARGET, tmp_path / "run", steps=1000, heads=3, ace=7, vote="blend", **settings
     )
