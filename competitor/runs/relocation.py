@@ -14,13 +14,13 @@ def relocated(record: Record, path: Path) -> tuple[Task, str, list[str]]:
     task, home, notes = record.task, record.home, []
     codes = [task.id, *task.wrappers]
     files = {code: Path(home, file) for code in codes if (file := _file(code, home))}
-    for moved in _new_homes(record, path.resolve()):
-        copies = {code: Path(moved, os.path.relpath(f, home)) for code, f in files.items()}
+    for was, now in _moves(record, path.resolve()):
+        copies = {code: _carried(file, was, now) for code, file in files.items()}
         copies = {code: copy.resolve() for code, copy in copies.items() if copy.exists()}
         if copies := {code: c for code, c in copies.items() if c != files[code].resolve()}:
             pairs = {(copy, files[code]) for code, copy in copies.items() if files[code].exists()}
             notes = [f"Using {a}, which came with this copy of the run, not {b}." for a, b in pairs]
-            files, home = files | copies, str(moved)
+            files, home = files | copies, str(_carried(home, was, now))
             break
     home = home if os.path.isdir(home) else os.getcwd()
     first, *wrappers = (_found(code, files.get(code), home) for code in codes)
@@ -39,12 +39,18 @@ def _file(code: str, home: str) -> str | None:
     return top if Path(home, top).is_dir() else f"{top}.py"
 
 
-def _new_homes(record: Record, place: Path) -> list[Path]:
+def _moves(record: Record, place: Path) -> list[tuple[str, Path]]:
+    """Where a folder was, and where it may be now. Old runs know only their working folder."""
     if record.place:
-        return [Path(os.path.normpath(place / os.path.relpath(record.home, record.place)))]
+        return [(record.place, place)]
     if place.is_relative_to(record.home):
         return []
-    return [above for above in place.parents if above.stat().st_uid == place.stat().st_uid]
+    owner = place.stat().st_uid
+    return [(record.home, above) for above in place.parents if above.stat().st_uid == owner]
+
+
+def _carried(path: str | Path, was: str, now: Path) -> Path:
+    return Path(os.path.normpath(now / os.path.relpath(path, was)))
 
 
 def _found(code: str, file: Path | None, home: str) -> str:

@@ -52,9 +52,8 @@ class Plan:
         }
         if old.stage != self.stage:  # which brings arguments of its own
             known = {part: known[part] for part in known.keys() & {"source", "versions"}}
-        if old.status()["state"] == "failed" or handed.is_handed(old.task.id) != handed.is_handed(
-            self.task.id
-        ):
+        failed = (old.manifest() or {}).get("state") == "failed"
+        if failed or handed.is_handed(old.task.id) != handed.is_handed(self.task.id):
             known.pop("source", None)  # it was to be mended, or has been put in a file
         return known
 

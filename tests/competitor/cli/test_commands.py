@@ -57,7 +57,8 @@ def test_evaluate_gives_the_same_episodes_on_any_farm(trained):
     assert here["mean"] == pytest.approx(np.mean(here["returns"]))
     assert here["std"] == pytest.approx(np.std(here["returns"]))
     assert len(set(here["returns"])) == 5
-    assert [here[key] for key in ("lengths", "falls", "actors", "critics")] == [[10] * 5, 0, 3, 3]
+    assert (here["lengths"], here["falls"]) == ([10] * 5, 0)
+    assert here["actors"] == here["critics"] == len(trained.agent("ensemble").policy.members) > 1
 
 
 def test_evaluate_counts_falls_apart_from_time_limits_and_faults(tmp_path, trained):

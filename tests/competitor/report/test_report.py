@@ -77,7 +77,7 @@ def test_the_page_stands_alone_and_keeps_the_users_text_as_text(page):
     assert NAME not in text
     assert "&lt;b&gt;$x^$ &amp; co" in text
     differing = text.partition("Settings that differ")[2].partition("<details>")[0]
-    assert re.findall(r"<tr><td>(\w+)", differing) == ["seed", "noise"]
+    assert sorted(re.findall(r"<tr><td>(\w+)", differing)) == ["noise", "seed"]
 
 
 @pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="no chromium")

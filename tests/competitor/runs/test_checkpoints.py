@@ -30,7 +30,8 @@ def farm():
 def twice_saved(tmp_path_factory, farm):
     """Its checkpoints are of steps 200 and 300, and share the segment of the first 200."""
     path = tmp_path_factory.mktemp("twice") / "run"
-    competitor.train(TARGET, path, farm=farm, steps=200, validate_interval=100, **TINY)
+    close = {"env_args": {"bonus": 10}}  # so that no snapshot counts as collapsed
+    competitor.train(TARGET, path, farm=farm, steps=200, validate_interval=100, **close, **TINY)
     return competitor.train(resume=path, steps=300).path
 
 
@@ -102,6 +103,7 @@ class Killed(BaseException):
 def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
     twice_saved, tmp_path, monkeypatch, failure
 ):
+    from competitor.rollout.messages import Setup
     from competitor.training.loop import Trainer
     from competitor.workers.crew import Crew
     from competitor.workers.leases import Leases
@@ -122,7 +124,7 @@ def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
     with Leases(old.task, old.farm, None, 1) as leases:
         for nth in itertools.count(1):
             run, calls = competitor.Run(shutil.copytree(twice_saved, tmp_path / str(nth))), []
-            with Crew([], 0, leases, run.pipeline, None) as crew:
+            with Crew([], 0, leases, Setup(run.pipeline)) as crew:
                 trainer = Trainer(run, crew, quiet=True)
             frames = np.ones((7, 1), np.float32)
             memory = trainer._learning.memory
