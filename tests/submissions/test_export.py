@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import competitor
-from competitor.config.settings import Config
+from competitor.config.config import Config
 from competitor.policy.ace import Ensemble
 from competitor.runs.agent import Agent
 from competitor.tasks.presets import preset

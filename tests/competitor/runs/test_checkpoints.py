@@ -103,6 +103,7 @@ class Killed(BaseException):
 def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
     twice_saved, tmp_path, monkeypatch, failure
 ):
+    from competitor.monitoring.events import Listeners
     from competitor.rollout.messages import Setup
     from competitor.training.loop import Trainer
     from competitor.workers.crew import Crew
@@ -125,7 +126,7 @@ def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
         for nth in itertools.count(1):
             run, calls = competitor.Run(shutil.copytree(twice_saved, tmp_path / str(nth))), []
             with Crew([], 0, leases, Setup(run.pipeline)) as crew:
-                trainer = Trainer(run, crew, quiet=True)
+                trainer = Trainer(run, crew, Listeners(()), quiet=True)
             frames = np.ones((7, 1), np.float32)
             memory = trainer._learning.memory
             memory.extend(memory.begin(frames[0]), frames, frames[:, 0], frames, fell=True)
