@@ -156,5 +156,9 @@ def test_an_export_of_version_1_scores_what_its_agent_does():
 
 def test_a_named_task_is_the_stock_one_whatever_the_agent_was_trained_with(cli, trained, tmp_path):
     export(trained, tmp_path / "out", episodes=1)
-    said = cli("rehearse", tmp_path / "out", "--env-arg", "high=[2,10]", task=TARGET, status=1)
-    assert "trained with high=[2, 10], low=[-2, 0], and this env has high=[2, 10]." in said
+    other = ["--env-arg", "high=[2,10]", "--env-arg", "low=[-3,0]"]
+    said = cli("rehearse", tmp_path / "out", *other, task=TARGET, status=1)
+    assert (
+        "trained with high=[2, 10], low=[-2, 0], and this env has high=[2, 10], low=[-3, 0]."
+        in said
+    )

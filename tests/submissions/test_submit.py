@@ -173,8 +173,11 @@ class Fair:
     assert "checked with ***" in cli("submit", run, to="fair", pick="ensemble")
     cli("submit", run / "latest.agent", to="fair://anywhere")
     record = lines(run / "submissions.jsonl")
-    assert [(line["status"], line["actors"]) for line in record] == [("sent", 3), ("sent", 1)]
-    assert competitor.load(run / record[0]["folder"] / "submitted.agent").policy.actors == 3
+    actors = trained.agent("ensemble").policy.actors
+    assert [(line["status"], line["actors"]) for line in record] == [("sent", actors), ("sent", 1)]
+    assert (
+        competitor.load(run / record[0]["folder"] / "submitted.agent").policy.actors == actors > 1
+    )
 
 
 @pytest.mark.parametrize(

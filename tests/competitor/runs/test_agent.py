@@ -134,7 +134,7 @@ def test_a_network_or_an_array_that_is_not_known_is_refused_by_name(
         competitor.load(file)
 
 
-@pytest.mark.parametrize("name", ["pixels", "distral"])
+@pytest.mark.parametrize("name", ["pixels", "distral", "stateless"])
 def test_old_agents_of_other_kinds_score_what_they_did_then(name):
     file = FIXTURES / f"v2/{name}.agent"
     score = competitor.evaluate(file, episodes=1, seed=1_000_000)["mean"]

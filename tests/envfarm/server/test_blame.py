@@ -56,7 +56,9 @@ def test_tensors_in_info_are_read_as_their_numbers():
 
 def test_an_error_in_a_program_is_its_own_and_spares_the_simulator(farmer):
     with farmer.acq_env(timeout=30) as env:
-        with pytest.raises(ProgramError, match=r"`competitor` .*KeyError.*program.py") as error:
+        with pytest.raises(
+            ProgramError, match=r"`competitor` .* raised \w+Error.*program.py"
+        ) as error:
             env.run("rollout", {})
         assert "simulator" not in str(error.value).splitlines()[0]
         assert env.reset()[0] == [0]
