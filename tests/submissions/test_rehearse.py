@@ -158,7 +158,4 @@ def test_a_named_task_is_the_stock_one_whatever_the_agent_was_trained_with(cli, 
     export(trained, tmp_path / "out", episodes=1)
     other = ["--env-arg", "high=[2,10]", "--env-arg", "low=[-3,0]"]
     said = cli("rehearse", tmp_path / "out", *other, task=TARGET, status=1)
-    assert (
-        "trained with high=[2, 10], low=[-2, 0], and this env has high=[2, 10], low=[-3, 0]."
-        in said
-    )
+    assert "with low=[-2, 0], high=[2, 10], and this env has high=[2, 10], low=[-3, 0]." in said

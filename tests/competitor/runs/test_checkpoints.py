@@ -128,7 +128,7 @@ def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
             with Crew([], 0, leases, Setup(run.pipeline)) as crew:
                 trainer = Trainer(run, crew, Listeners(()), quiet=True)
             frames = np.ones((7, 1), np.float32)
-            memory = trainer.heads.memory
+            memory = trainer.heads.memory.ring
             memory.extend(memory.begin(frames[0]), frames, frames[:, 0], frames, fell=True)
             with monkeypatch.context() as patched:
                 patched.setattr(storage, "open", failing("write", open), raising=False)

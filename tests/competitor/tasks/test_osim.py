@@ -206,7 +206,8 @@ def test_velocities_are_the_rates_of_positions_and_locked_joints_are_exactly_sti
 
 
 def test_round_1_pays_for_3_metres_a_second_and_ends_at_a_fall():
-    taken = steps(task(PROSTHETICS), 0, 300)[1]
+    # With wholly slack muscles, OpenSim's integrator gives up on some processors.
+    taken = steps(task(PROSTHETICS), 0.1, 300)[1]
     for seen, reward, *_ in taken:
         assert reward == pytest.approx(9 - (seen["body_vel"]["pelvis"][0] - 3) ** 2)
     heights = [step[0]["body_pos"]["pelvis"][1] for step in taken]
