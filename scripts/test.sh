@@ -3,4 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh test
-exec .venv/bin/python -m pytest --numprocesses 2 --dist worksteal "$@"
+# Three workers keep two cores busy, as tests often wait for other processes.
+exec .venv/bin/python -m pytest --numprocesses 3 --dist worksteal "$@"

@@ -15,9 +15,27 @@ for number in (signal.SIGHUP, signal.SIGINT):  # nohup and `&` ignore them, whic
         signal.signal(number, lambda *_: None)
 
 
+# Files whose tests train for long, or start many commands. All others are marked `quick`.
+SLOW = """algorithms assembly checkpoints choices commands docs farm farms folder inheritance launch
+methods osim osim_farm report resume sb3 train values"""
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
-    """The pages take longest. Left to the end, they would keep one worker busy and one idle."""
+    for item in items:
+        if item.path.stem.removeprefix("test_") not in SLOW.split():
+            item.add_marker("quick")
+    # The pages take longest. Left to the end, they would keep one worker busy and the rest idle.
     items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
+@pytest.fixture(autouse=True)
+def signal_handlers_restored():
+    """A command that serves sets handlers for the rest of its process, which here is ours."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(autouse=True)

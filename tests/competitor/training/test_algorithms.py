@@ -11,6 +11,7 @@ from support import TARGET, curves, serving, succeeds
 import competitor
 import submissions
 from competitor.errors import AgentError, SettingsError
+from competitor.evaluation.trial import Rating
 from competitor.memory.ring import START, Ring
 from competitor.report.writing import write_report
 from competitor.runs import tables
@@ -54,7 +55,10 @@ def train(farm, tmp_path):
     ],
     ids=lambda value: str(value)[:45],
 )
-def test_each_resumes_votes_plays_and_exports_as_it_validated(train, farm, env, args, settings):
+def test_each_resumes_votes_plays_and_exports_as_it_validated(
+    train, farm, env, args, settings, monkeypatch
+):
+    monkeypatch.setattr(Rating, "trails", lambda *_: False)  # so that both snapshots vote
     quick = {
         "warmup": 50,
         "validate_interval": 100,
