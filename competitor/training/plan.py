@@ -53,9 +53,8 @@ class Plan:
         }
         if old.stage != self.stage:  # which brings arguments of its own
             known = {part: known[part] for part in known.keys() & {"source", "versions"}}
-        if old.status()["state"] == "failed" or handed.is_handed(old.task.id) != handed.is_handed(
-            self.task.id
-        ):
+        failed = (old.manifest() or {}).get("state") == "failed"
+        if failed or handed.is_handed(old.task.id) != handed.is_handed(self.task.id):
             known.pop("source", None)  # it was to be mended, or has been put in a file
         return known
 
@@ -84,12 +83,12 @@ def next_stage(run: Run) -> Plan:
 
 
 def _new(request: Request) -> Plan:
+    defaults, values = preset(request.env or ""), request.settings
+    config = Config.of(values, defaults)  # first, as a misspelt `env` or `out` is the better clue
     if not request.env or not request.out:
         raise SettingsError("Give an env's id and --out RUN, or --resume RUN.")
     if request.init_memory and not request.init_from:
         raise SettingsError("--init-memory needs the run to take it from. Add --init-from RUN.")
-    defaults, values = preset(request.env), request.settings
-    config = Config.of(values, defaults)
     task = Task(request.env, request.all_env_args)
     result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd(), given=values)
     if request.init_from:

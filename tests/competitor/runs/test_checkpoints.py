@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import testbed
-from support import TARGET, TINY, curves, fails, flags, serving, status, succeeds
+from support import FIXTURES, TARGET, TINY, curves, fails, flags, serving, status, succeeds
 
 import competitor
 from competitor import storage
@@ -18,8 +18,6 @@ from competitor.errors import RunError
 from competitor.memory.ring import Ring
 from competitor.runs import checkpoints, tables
 from competitor.runs.recovery import recover
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +30,8 @@ def farm():
 def twice_saved(tmp_path_factory, farm):
     """Its checkpoints are of steps 200 and 300, and share the segment of the first 200."""
     path = tmp_path_factory.mktemp("twice") / "run"
-    competitor.train(TARGET, path, farm=farm, steps=200, validate_interval=100, **TINY)
+    close = {"env_args": {"bonus": 10}}  # so that no snapshot counts as collapsed
+    competitor.train(TARGET, path, farm=farm, steps=200, validate_interval=100, **close, **TINY)
     return competitor.train(resume=path, steps=300).path
 
 
@@ -104,6 +103,8 @@ class Killed(BaseException):
 def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
     twice_saved, tmp_path, monkeypatch, failure
 ):
+    from competitor.monitoring.events import Listeners
+    from competitor.rollout.messages import Setup
     from competitor.training.loop import Trainer
     from competitor.workers.crew import Crew
     from competitor.workers.leases import Leases
@@ -124,10 +125,10 @@ def test_a_failure_at_any_write_rename_or_sync_leaves_a_whole_checkpoint(
     with Leases(old.task, old.farm, None, 1) as leases:
         for nth in itertools.count(1):
             run, calls = competitor.Run(shutil.copytree(twice_saved, tmp_path / str(nth))), []
-            with Crew([], 0, leases, run.pipeline, None) as crew:
-                trainer = Trainer(run, crew, quiet=True)
+            with Crew([], 0, leases, Setup(run.pipeline)) as crew:
+                trainer = Trainer(run, crew, Listeners(()), quiet=True)
             frames = np.ones((7, 1), np.float32)
-            memory = trainer._learning.memory
+            memory = trainer.heads.memory.ring
             memory.extend(memory.begin(frames[0]), frames, frames[:, 0], frames, fell=True)
             with monkeypatch.context() as patched:
                 patched.setattr(storage, "open", failing("write", open), raising=False)
@@ -215,6 +216,7 @@ def test_a_run_and_an_agent_of_each_format_version_open_whole(version, tmp_path)
         [200, 400, 600],
         True,
     )
+    assert [row["episode"] for row in tables.read(run.path / "episodes.csv")[-2:]] == [5, 6]
     assert (competitor.Run(run).config.run.keep_snapshots is None) == (version == "v1")
 
     from competitor.report.history import History
