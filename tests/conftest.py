@@ -17,7 +17,7 @@ for number in (signal.SIGHUP, signal.SIGINT):  # nohup and `&` ignore them, whic
 
 # Files whose tests train for long, or start many commands. All others are marked `quick`.
 SLOW = """algorithms assembly checkpoints choices commands docs farm farms folder inheritance launch
-methods osim osim_farm report resume sb3 train values"""
+methods osim osim_farm report resume sb3 train twin values zoo"""
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

@@ -61,4 +61,4 @@ class Arm(MuscleEnv):
         return observation, 1 - distance**2, False, False, {"distance": distance}
 
     def _draw(self) -> np.ndarray:
-        return scene.arm(self.simulation.figure(), self._read()[-2:].tolist(), self.target)
+        return scene.arm(self.simulation, _WRIST, self.target)

@@ -17,7 +17,7 @@ from competitor.tasks.osim.engine import FRAME_SECONDS, Engine
 from competitor.tasks.osim.hardships import Hardships
 from competitor.tasks.osim.install import import_opensim, model_file
 from competitor.tasks.osim.simulation import INTEGRATORS, Simulation
-from competitor.tasks.osim.twin.simulation import Twin
+from competitor.tasks.osim.twin.simulation import SUBSTEPS, Twin
 from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
 
@@ -36,8 +36,8 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
         integrator: str,
         accuracy: float,
         render_mode: str | None,
-        engine: str,
-        substeps: int,
+        engine: str = "opensim",
+        substeps: int = SUBSTEPS,
         balls: int = 0,
         soles: Sequence[str] = (),
     ) -> None:

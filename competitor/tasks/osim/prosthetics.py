@@ -101,4 +101,4 @@ class Prosthetics(MuscleEnv):
         return observation, reward, fell, over, {"velocity_error": error, "effort": effort}
 
     def _draw(self) -> np.ndarray:
-        return scene.walker(self.simulation.figure())
+        return scene.walker(self.simulation)

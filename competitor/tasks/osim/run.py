@@ -123,4 +123,4 @@ class Run(MuscleEnv):
         return observation, advance - LIGAMENT_WEIGHT * strain, fell, False, info
 
     def _draw(self) -> np.ndarray:
-        return scene.walker(self.simulation.figure(), self.obstacles)
+        return scene.walker(self.simulation, self.obstacles)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from competitor.tasks.osim.canvas import Canvas, Colour, Point
-from competitor.tasks.osim.engine import Figure
+from competitor.tasks.osim.engine import Engine
 
 WIDTH, HEIGHT = 480, 360
 
@@ -21,8 +22,9 @@ RESTING: Colour = (70, 110, 220)
 WORKING: Colour = (230, 40, 40)
 
 
-def walker(figure: Figure, balls: Iterable[tuple[float, float, float]] = ()) -> np.ndarray:
+def walker(simulation: Engine, balls: Iterable[tuple[float, float, float]] = ()) -> np.ndarray:
     """The camera follows the pelvis. Marks on the ground are half a metre apart."""
+    figure = simulation.figure()
     at = {name: place.tolist() for name, place in figure.bodies.items()}
     x = at["pelvis"][0]
     canvas = Canvas(WIDTH, HEIGHT, (x, 0.85), 2.1, SKY)
@@ -49,7 +51,10 @@ def walker(figure: Figure, balls: Iterable[tuple[float, float, float]] = ()) -> 
     return canvas.picture()
 
 
-def arm(figure: Figure, hand: Point, target: Point) -> np.ndarray:
+def arm(simulation: Engine, wrist: Any, target: Point) -> np.ndarray:
+    """`wrist` is a marker's name, or OpenSim's marker."""
+    figure, marker = simulation.figure(), wrist if isinstance(wrist, str) else wrist.getName()
+    hand = simulation.probe([f"markers.{marker}.pos[{i}]" for i in range(2)])().tolist()
     shoulder, elbow = (figure.bodies[name].tolist() for name in ("r_humerus", "r_ulna_radius_hand"))
     canvas = Canvas(WIDTH, HEIGHT, (shoulder[0] + 0.1, shoulder[1] - 0.15), 1.15, SKY)
     canvas.disc(target, 0.03, TARGET)

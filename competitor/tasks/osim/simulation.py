@@ -48,19 +48,24 @@ class Simulation:
         self.integrator, self.accuracy = integrator, accuracy
         self._manager: Any = None
         self.frames = 0
-        self.state = self.model.initSystem()
+        self.find_leaves()
         self.muscle_names = list(self.muscles)
         self._full_forces = [muscle.getMaxIsometricForce() for muscle in self.muscles.values()]
         self._shares = np.ones(len(self.muscles))
         limits = map(opensim.CoordinateLimitForce.safeDownCast, members(self.model.getForceSet()))
         self.limit_names = [limit.getName() for limit in limits if limit is not None]
-        self._getters = dict(getters(self.model))
-        self.leaves = list(self._getters)
         self._balls = [self._add_ball(f"obstacle_{i}", soles) for i in range(balls)]
 
     @property
     def running(self) -> bool:
         return self._manager is not None
+
+    def find_leaves(self) -> None:
+        """Makes parts that were added to `model` known to `probe`."""
+        if not self.running:
+            self.state = self.model.initSystem()
+        self._getters = dict(getters(self.model))
+        self.leaves = list(self._getters)
 
     def _add_ball(self, name: str, soles: Sequence[str]) -> tuple[Any, Any]:
         opensim, model = self.opensim, self.model

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 from competitor.tasks.osim.engine import BODY_KINDS, JOINT_KINDS, MUSCLE_VALUES
+from competitor.tasks.osim.nesting import NestedReader
+from competitor.tasks.osim.nesting import space_of as space_of
 from envfarm.envs.layout import Leaf
 
 Getter = Callable[[Any], Any]  # from a state to a leaf's numbers, as a sequence
@@ -15,6 +17,14 @@ _BODY_GETTERS = (
     *(None, "getAngularVelocityInGround", "getAngularAccelerationInGround"),
 )
 _MUSCLE_GETTERS = ("getActivation", "getFiberLength", "getFiberVelocity", "getFiberForce")
+
+
+class StateReader(NestedReader):
+    """The nested observation of a `Simulation`, with whatever has been added to its model."""
+
+    def __init__(self, simulation: Any) -> None:
+        simulation.find_leaves()
+        super().__init__(simulation)
 
 
 def getters(model: Any) -> Iterator[tuple[Leaf, Getter]]:

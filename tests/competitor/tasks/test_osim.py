@@ -13,9 +13,11 @@ import pytest
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from competitor.tasks.osim import run, scene
+from competitor.tasks.osim import arm, run, scene
+from competitor.tasks.osim.env import MuscleEnv
 from competitor.tasks.osim.install import FOLDER_VARIABLE, import_opensim, model_file
 from competitor.tasks.osim.prosthetics import target_velocities
+from competitor.tasks.osim.state import StateReader, space_of
 from envfarm import EnvfarmError, SimulatorFault
 from envfarm.envs.layout import Layout
 
@@ -346,3 +348,32 @@ import_opensim()
 print(os.environ == before)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+
+def test_a_task_of_ones_own_may_add_to_the_model_and_read_and_draw_it():
+    class Sprung(MuscleEnv):
+        def __init__(self):
+            super().__init__(arm.MODEL, None, "euler", 0.05, "rgb_array")
+            spring = self.simulation.opensim.SpringGeneralizedForce("r_elbow_flex")
+            spring.setName("spring")
+            spring.setStiffness(3)
+            spring.setRestLength(2)
+            self.simulation.model.addForce(spring)
+            self.read = StateReader(self.simulation)
+
+        def _begin(self):
+            self.simulation.start(equilibrate=True)
+            return self.read()
+
+        def _judge(self):
+            return self.read(), 0.0, False, False, {}
+
+        def _draw(self):
+            wrist = self.simulation.model.getMarkerSet().get("r_radius_styloid")
+            return scene.arm(self.simulation, wrist, (0, 0.5))
+
+    env = Sprung()
+    seen = steps(env, 0.0, 2)[1][-1][0]
+    assert seen in space_of(seen)
+    assert seen["forces"]["spring"] == pytest.approx(3 * (2 - seen["joint_pos"]["r_elbow"]))
+    assert count(scene.BONE, env.render()) > 100

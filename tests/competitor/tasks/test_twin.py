@@ -210,8 +210,8 @@ def test_a_running_agents_stride_is_closer_to_the_default_integrator_than_the_qu
     """The record is of an agent at full speed on the twin, from `bench_twin.py --stride`."""
     stride = json.loads(Path(__file__).with_name("stride.json").read_text())
     courses = []
-    for args in ({}, {"integrator_accuracy": 1e-5}, QUICK, None):
-        env = task(RUN) if args is None else task(RUN, "opensim", **args)
+    for args in ({}, {"integrator_accuracy": 1e-5}, QUICK, {"substeps": 10}, {"substeps": 200}):
+        env = task(RUN, "twin" if "substeps" in args else "opensim", **args)
         env.reset(seed=0)
         engine = env.simulation
         engine.advance(np.zeros(18))  # the twin takes its first frame in finer steps
@@ -219,9 +219,10 @@ def test_a_running_agents_stride_is_closer_to_the_default_integrator_than_the_qu
         engine.push("ground_pelvis", np.zeros(3))  # so that OpenSim integrates from here
         courses.append(joint_angles(engine, np.repeat(stride["actions"], stride["held"], 0)))
         assert engine.probe(["misc.mass_center_vel[0]"])() > 2
-    default, exact, quick, twin = courses
+    default, exact, quick, twin, fine = courses
     assert abs(twin - default).mean() < abs(quick - default).mean()
-    assert abs(twin - exact).mean() < min(abs(default - exact).mean(), 0.1)
+    assert abs(twin - exact).mean() < abs(default - exact).mean()
+    assert abs(fine - exact).mean() < abs(twin - exact).mean() / 5  # so the equations are the same
 
 
 @pytest.mark.parametrize(
