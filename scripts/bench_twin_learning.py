@@ -2,7 +2,9 @@
 
     bench_twin_learning.py train NAME RUN --config RECIPE.toml [more of `competitor train`]
     bench_twin_learning.py score NAME RUN|AGENT --engine opensim --seed 0 --episodes 5
+    bench_twin_learning.py ship NAME RUN --config RECIPE.toml
 
+`ship` puts the run's best agent in the zoo, with its recipe, and the lines of that NAME as its card.
 Scores are of the task as it is judged, with none of the settings that only help training. Recipes
 are compared on the seeds from TUNING_SEED, so that those from 0 stay unseen.
 """
@@ -11,13 +13,16 @@ import argparse
 import csv
 import json
 import os
+import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import measuring
 
 import competitor
+from competitor import storage, zoo
 
 RESULTS = Path(__file__).with_name("bench_twin_results.jsonl")
 TUNING_SEED, TUNING_EPISODES = 5000, 50
@@ -30,11 +35,13 @@ def cpu_seconds() -> float:
 
 
 def score(
-    source: str, seed: int, episodes: int, pick: str | None = None, **args: Any
+    source: str, seed: int, episodes: int, pick: str | None = None, workers: int = 1, **args: Any
 ) -> dict[str, Any]:
     trained = competitor.load(source).task.args
     start = cpu_seconds()
-    found = competitor.evaluate(source, episodes=episodes, seed=seed, pick=pick, env_args=args)
+    found = competitor.evaluate(
+        source, episodes=episodes, seed=seed, pick=pick, env_args=args, workers=workers
+    )
     return {
         "agent": found["agent"].rpartition(": ")[2],
         "args": {key: trained[key] for key in TASK_ARGUMENTS if key in trained} | args,
@@ -70,28 +77,43 @@ def train(run: str, recipe: Path, words: list[str]) -> dict[str, Any]:
     }
 
 
+def ship(name: str, run: str, recipe: Path, results: Path) -> None:
+    agent = competitor.load(run)
+    agent.task, agent.score = replace(agent.task, args={}), None  # the stock task, on OpenSim
+    folder = Path(zoo.__file__).with_name(agent.task.id)
+    folder.mkdir(exist_ok=True)
+    agent.save(folder / zoo.AGENT)
+    shutil.copyfile(recipe, folder / zoo.RECIPE)
+    lines = [line for line in map(json.loads, results.open()) if line["name"] == name]
+    storage.write_json(folder / zoo.CARD, "zoo card", {"agent": str(agent), "results": lines})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--results", type=Path, default=RESULTS)
     commands = parser.add_subparsers(dest="command", required=True)
-    training, scoring = map(commands.add_parser, ("train", "score"))
-    for command in (training, scoring):
+    training, scoring, shipping = map(commands.add_parser, ("train", "score", "ship"))
+    for command in (training, scoring, shipping):
         command.add_argument("name", help="of the line")
         command.add_argument("run")
-    training.add_argument("--config", type=Path, required=True)
+    for command in (training, shipping):
+        command.add_argument("--config", type=Path, required=True)
     scoring.add_argument("--engine", choices=("opensim", "twin"), default="opensim")
     scoring.add_argument("--seed", type=int, default=0)
     scoring.add_argument("--episodes", type=int, default=5)
     scoring.add_argument("--obstacles", type=int)
     scoring.add_argument("--pick")
+    scoring.add_argument("--workers", type=int, default=1)
     options, words = parser.parse_known_args()
     if options.command == "train":
         line = train(options.run, options.config, words)
     elif words:
         parser.error(f"unrecognized arguments: {' '.join(words)}")
+    elif options.command == "ship":
+        return ship(options.name, options.run, options.config, options.results)
     else:
         args = {} if options.obstacles is None else {"max_obstacles": options.obstacles}
-        played = options.run, options.seed, options.episodes, options.pick
+        played = options.run, options.seed, options.episodes, options.pick, options.workers
         line = score(*played, engine=options.engine, **args)
     text = json.dumps({"name": options.name, **line})
     print(text)

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from typing import Any
 
+from competitor import zoo
 from competitor.cli.options import add_farm, add_settings, keywords
 from competitor.config.settings import RunSettings
 from competitor.errors import SettingsError
@@ -33,10 +34,11 @@ def run(arguments: Namespace) -> None:
 
     options = keywords(arguments)
     settings = {name: options.pop(name) for name in _SETTINGS if name in options}
-    if arguments.env and os.path.exists(arguments.env) and not arguments.env.endswith(".py"):
+    named = arguments.env
+    if named and os.path.exists(zoo.locate(named)) and not named.endswith(".py"):
         if settings or options["config"] or options["env_args"]:
             raise SettingsError("A trained agent's layout is fixed. To try settings, name its env.")
-        layout = of_agent(arguments.env)
+        layout = of_agent(named)
     else:
         layout = of_env(options.pop("config"), options, settings)
     if arguments.json:

@@ -74,7 +74,7 @@ def add_simulators(parser: ArgumentParser) -> None:
 def add_agent(parser: ArgumentParser) -> None:
     """Which agent to take, and the episodes to play it on."""
     add = parser.add_argument
-    add("source", metavar="RUN|AGENT", help="a run folder or an agent file")
+    add("source", metavar="RUN|AGENT", help="a run folder, an agent file or zoo:NAME")
     add(
         "--pick",
         metavar="best|latest|ensemble|STEP",

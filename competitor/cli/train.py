@@ -41,7 +41,7 @@ def add_options(parser: Parser) -> None:
     add("env", nargs="?", metavar="ID", help="a Gymnasium id, module:Id or file.py:factory")
     add("--out", metavar="RUN", help="a new folder for the run")
     add("--resume", metavar="RUN", help="carry a run on; settings marked * may change")
-    add("--config", metavar="FILE.toml", help="settings, as `name = value`; flags win")
+    add("--config", metavar="FILE.toml", help="settings, as `name = value`, or zoo:NAME; flags win")
     add("--init-from", metavar="RUN|AGENT", help="start from that agent's weights")
     add("--init-memory", action=BooleanOptionalAction, help="and from that run's memory")
     add_env_args(parser)
