@@ -2,9 +2,9 @@
 
     bench_twin_learning.py train NAME RUN --config RECIPE.toml [more of `competitor train`]
     bench_twin_learning.py score NAME RUN|AGENT --engine opensim --seed 0 --episodes 5
-    bench_twin_learning.py ship NAME RUN --config RECIPE.toml
+    bench_twin_learning.py ship NAME,NAME RUN --config RECIPE.toml
 
-`ship` puts the run's best agent in the zoo, with its recipe, and the lines of that NAME as its card.
+`ship` puts the run's best agent in the zoo, with its recipe, and those lines as its card.
 Scores are of the task as it is judged, with none of the settings that only help training. Recipes
 are compared on the seeds from TUNING_SEED, so that those from 0 stay unseen.
 """
@@ -77,14 +77,14 @@ def train(run: str, recipe: Path, words: list[str]) -> dict[str, Any]:
     }
 
 
-def ship(name: str, run: str, recipe: Path, results: Path) -> None:
+def ship(names: list[str], run: str, recipe: Path, results: Path) -> None:
     agent = competitor.load(run)
     agent.task, agent.score = replace(agent.task, args={}), None  # the stock task, on OpenSim
     folder = Path(zoo.__file__).with_name(agent.task.id)
     folder.mkdir(exist_ok=True)
     agent.save(folder / zoo.AGENT)
     shutil.copyfile(recipe, folder / zoo.RECIPE)
-    lines = [line for line in map(json.loads, results.open()) if line["name"] == name]
+    lines = [line for line in map(json.loads, results.open()) if line["name"] in names]
     storage.write_json(folder / zoo.CARD, "zoo card", {"agent": str(agent), "results": lines})
 
 
@@ -110,7 +110,7 @@ def main() -> None:
     elif words:
         parser.error(f"unrecognized arguments: {' '.join(words)}")
     elif options.command == "ship":
-        return ship(options.name, options.run, options.config, options.results)
+        return ship(options.name.split(","), options.run, options.config, options.results)
     else:
         args = {} if options.obstacles is None else {"max_obstacles": options.obstacles}
         played = options.run, options.seed, options.episodes, options.pick, options.workers

@@ -12,8 +12,7 @@ from competitor.policy.task import Task
 from competitor.runs.agent import Agent
 from competitor.runs.relocation import relocated
 from competitor.runs.run import Run
-from competitor.tasks.presets import as_scored
-from envfarm import limits
+from competitor.tasks.presets import as_scored, patience
 from envfarm.envs import handed, ids
 
 
@@ -64,7 +63,7 @@ def choose(
                 f"import. If you trust that code, name it with {option}."
             )
     task = replace(task, args=as_scored(task.id, task.args) | given)
-    step_timeout = run.config.run.step_timeout if run else limits.STEP_TIMEOUT
+    step_timeout = run.config.run.step_timeout if run else patience(task.id)
     return Choice(agent, label, task, home, step_timeout)
 
 

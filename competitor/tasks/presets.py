@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from envfarm import limits
 from envfarm.envs import ids
 
 _PRESETS: dict[str, dict[str, Any]] = {
@@ -36,7 +37,11 @@ _PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 # Arguments that make a task harder to train on, and are no part of it as it is scored.
-_TRAINING_ONLY = {r"Osim(Run|Prosthetics)-v0": ("push", "vary_strength", "knee_penalty")}
+_TRAINING_ONLY = {
+    r"Osim(Run|Prosthetics)-v0": ("push", "vary_strength", "knee_penalty", "chatter_penalty")
+}
+# Seconds that a frame may take in scoring. OpenSim can spend minutes on one of a running gait.
+_PATIENCE = {r"Osim(Run|Prosthetics)-v0": 1800.0}
 
 
 def preset(env_id: str) -> dict[str, Any]:
@@ -49,3 +54,10 @@ def as_scored(env_id: str, args: Mapping[str, Any]) -> dict[str, Any]:
     name = ids.split(env_id)[1]
     aids = next((aids for key, aids in _TRAINING_ONLY.items() if re.fullmatch(key, name)), ())
     return {key: value for key, value in args.items() if key not in aids}
+
+
+def patience(env_id: str) -> float:
+    """The step timeout of an agent that has no run to give one."""
+    name = ids.split(env_id)[1]
+    found = (seconds for key, seconds in _PATIENCE.items() if re.fullmatch(key, name))
+    return next(found, limits.STEP_TIMEOUT)

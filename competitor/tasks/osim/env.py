@@ -63,11 +63,14 @@ class MuscleEnv(gymnasium.Env[Any, np.ndarray], ABC):
         self.action_names = list(self.simulation.muscle_names)
         self.action_space = Box(0, 1, (len(self.action_names),), np.float32)
 
-    def _harden(self, push: float, vary_strength: float, knee_penalty: float) -> None:
+    def _harden(
+        self, push: float, vary_strength: float, knee_penalty: float, chatter_penalty: float
+    ) -> None:
         amounts = (
             argument("push", push, float, 0, 10),
             argument("vary_strength", vary_strength, float, 0, 0.5),
             argument("knee_penalty", knee_penalty, float, 0, 1e6),
+            argument("chatter_penalty", chatter_penalty, float, 0, 1e6),
         )
         self._hardships = Hardships(self.simulation, *amounts) if any(amounts) else None
 

@@ -5,9 +5,12 @@ import re
 import numpy as np
 
 from competitor.tasks.osim.engine import Engine
+from competitor.tasks.osim.twin.simulation import Twin
+from envfarm.errors import EnvfarmError
 
 PUSH_INTERVAL = 25  # frames, on average
 WEAKEST = 0.5  # of a muscle's strength
+USUAL_JUMPS = 2  # of a force in one frame: off, and on again
 
 _ROOT = "ground_pelvis"
 _KNEES = ("joint_pos.knee_r[0]", "joint_pos.knee_l[0]")
@@ -20,9 +23,19 @@ class Hardships:
     """
 
     def __init__(
-        self, engine: Engine, push: float, vary_strength: float, knee_penalty: float
+        self,
+        engine: Engine,
+        push: float,
+        vary_strength: float,
+        knee_penalty: float,
+        chatter_penalty: float,
     ) -> None:
-        self._engine = engine
+        if chatter_penalty and not isinstance(engine, Twin):
+            raise EnvfarmError(
+                "OpenSim does not count the jumps that chatter_penalty is for. Set it to 0, or use "
+                "`--env-arg engine=twin`."
+            )
+        self._engine, self._chatter_penalty = engine, chatter_penalty
         self._push, self._spread, self._knee_penalty = push, vary_strength, knee_penalty
         self._knees = engine.probe(_KNEES)
         self._freedoms = next(x.size for x in engine.leaves if x.path == ("joint_vel", _ROOT))
@@ -44,6 +57,12 @@ class Hardships:
             self._engine.push(_ROOT, self._rng.normal(0, self._push, self._freedoms))
 
     def penalty(self) -> float:
-        """After each frame. Past straight, muscles' paths jump, and OpenSim slows to a crawl."""
+        """After each frame. It is for what slows OpenSim to a crawl, where the twin hurries on.
+
+        Past a straight knee, muscles' paths jump. And a heel that lifts at just the speed that
+        cancels the force on its toes switches that force off and on without end.
+        """
         right, left = self._knees().tolist()
-        return self._knee_penalty * (max(right, 0) + max(left, 0))
+        jumps = self._engine.jumps if isinstance(self._engine, Twin) else 0
+        chatter = self._chatter_penalty * max(jumps - USUAL_JUMPS, 0)
+        return self._knee_penalty * (max(right, 0) + max(left, 0)) + chatter

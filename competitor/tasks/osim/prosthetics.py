@@ -55,6 +55,7 @@ class Prosthetics(MuscleEnv):
         push: float = 0.0,
         vary_strength: float = 0.0,
         knee_penalty: float = 0.0,
+        chatter_penalty: float = 0.0,
     ) -> None:
         self.difficulty = argument("difficulty", difficulty, int, 0, 1)
         choice("model", model, "3D", "2D")
@@ -68,7 +69,7 @@ class Prosthetics(MuscleEnv):
             engine,
             substeps,
         )
-        self._harden(push, vary_strength, knee_penalty)
+        self._harden(push, vary_strength, knee_penalty, chatter_penalty)
         self._read = NestedReader(self.simulation)
         self._targets = target_velocities(self.np_random)
         self.observation_space = space_of(self._observe())

@@ -69,6 +69,7 @@ class Run(MuscleEnv):
         push: float = 0.0,
         vary_strength: float = 0.0,
         knee_penalty: float = 0.0,
+        chatter_penalty: float = 0.0,
     ) -> None:
         self.difficulty = argument("difficulty", difficulty, int, 0, 2)
         count = argument("max_obstacles", max_obstacles, int, 0, MOST_OBSTACLES)
@@ -84,7 +85,7 @@ class Run(MuscleEnv):
             count,
             _SOLES,
         )
-        self._harden(push, vary_strength, knee_penalty)
+        self._harden(push, vary_strength, knee_penalty, chatter_penalty)
         self.observation_names = list(_NAMES)
         self.observation_space = Box(-np.inf, np.inf, (len(_NAMES),), np.float64)
         self.obstacles: list[Obstacle] = []

@@ -278,6 +278,20 @@ def test_the_knee_penalty_lowers_the_reward_and_the_real_one_is_in_info():
     assert (step[1], step[4]["real_reward"]) == (pytest.approx(real - 2 * sum(seen[[7, 10]])), real)
 
 
+def test_the_chatter_penalty_is_for_a_heel_that_keeps_cancelling_the_force_on_its_toes():
+    """The record is of a runner's frame that OpenSim's default integrator spends over a minute on."""
+    env = task(RUN, chatter_penalty=0.5)
+    env.reset(seed=0)
+    for _ in range(5):  # standing
+        _, reward, *_, info = env.step([0.3] * 18)
+    assert reward == info["real_reward"]
+    chatter = json.loads(Path(__file__).with_name("chatter.json").read_text())
+    impose(env.simulation, **chatter["state"])
+    _, reward, *_, info = env.step(chatter["action"])
+    assert env.simulation.jumps > 5
+    assert info["real_reward"] - reward == pytest.approx(0.5 * (env.simulation.jumps - 2))
+
+
 def test_an_edited_model_just_works(tmp_path):
     opensim = import_opensim()
     model, _ = load_model(model_file(run.MODEL))
@@ -330,6 +344,7 @@ def test_what_the_twin_cannot_model_is_refused_by_name(tmp_path, old, new, part)
         ("OsimArm-v0", {"engine": "twin"}, "cannot model the PathWrap at .*TRIlong.*=opensim"),
         (RUN, {"engine": "mujoco"}, "engine must be opensim or twin"),
         (RUN, {"engine": "twin", "substeps": 0}, "substeps must be at least 1"),
+        (RUN, {"chatter_penalty": 1}, "chatter_penalty.*engine=twin"),
         (RUN, {"engine": "twin", "push": -1}, "push must be at least 0"),
     ],
 )

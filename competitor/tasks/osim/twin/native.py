@@ -77,7 +77,7 @@ State = _structure(
     (c_double * MAX_MUSCLES, "activation fibre excitation strength"),
     (c_double * MAX_COORDINATES, "acceleration lag"),
     (c_double * MAX_MUSCLES, "fibre_rate"),
-    (c_int64 * 1, "regime"),
+    (c_int64 * 1, "regime jumps"),
 )
 Readings = _structure(
     (c_void_p, "position speed acceleration mass_centre bodies muscles limits springs contacts")

@@ -108,6 +108,11 @@ class Twin:
         self.frames += 1
         self.measure()
 
+    @property
+    def jumps(self) -> int:
+        """How often a force jumped in the last frame, as a contact or a path's point switched."""
+        return self._state.jumps[0]
+
     def measure(self) -> None:
         self._library.twin_measure(*self._addresses, self._out)
 

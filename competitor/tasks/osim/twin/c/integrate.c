@@ -58,6 +58,7 @@ static int step(const Model *model, const Near *near, State *state, double h) {
     add_joint_forces(model, &now, 0);
     gather_loads(model, &now);
     solve_change(model->free, state->acceleration, &now, h);
+    state->jumps += state->regime != now.regime;
     state->regime = now.regime;
     for (int64_t i = 0; i < model->free; i++) {
         double change = now.force[i];
@@ -84,6 +85,7 @@ EXPORT int twin_advance(const Model *model, State *state, double seconds, int64_
     Near near;
     place_links(model, state->position, state->speed, &now);
     find_near_pairs(model, &now, seconds, &near);
+    state->jumps = 0;
     for (int64_t i = 0; i < steps; i++)
         if (!step_with_care(model, &near, state, seconds / steps, HALVINGS)) return 0;
     return 1;

@@ -125,6 +125,7 @@ typedef struct {
     /* What the integrator remembers of its last step. */
     double acceleration[MAX_COORDINATES], lag[MAX_COORDINATES], fibre_rate[MAX_MUSCLES];
     uint64_t regime;
+    int64_t jumps; /* steps of the last `twin_advance` in which a force jumped */
 } State;
 
 typedef struct {
