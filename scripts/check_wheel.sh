@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds a wheel from the source archive, installs it outside the checkout, and trains, scores and
-# films a Hopper there.
+# films a Hopper there. The zoo and the twin must have come along.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh lint
@@ -21,3 +21,8 @@ env/bin/competitor train HopperBulletEnv-v0 --out run --steps 600 --warmup 300 \
 env/bin/competitor evaluate run --episodes 2
 env/bin/competitor play run --video hopper.mp4
 test -s hopper.mp4
+env/bin/competitor layout zoo:OsimRun-v0 >/dev/null
+if env/bin/python -c 'import opensim' 2>/dev/null; then
+  env/bin/competitor train --config zoo:OsimRun-v0 --out runner --steps 60 --validate-episodes 1
+  env/bin/competitor evaluate zoo:OsimRun-v0 --env-arg engine=twin --episodes 2
+fi

@@ -279,7 +279,7 @@ def test_the_knee_penalty_lowers_the_reward_and_the_real_one_is_in_info():
 
 
 def test_the_chatter_penalty_is_for_a_heel_that_keeps_cancelling_the_force_on_its_toes():
-    """The record is of a runner's frame that OpenSim's default integrator spends over a minute on."""
+    """The record is of a frame that OpenSim's default integrator spends over a minute on."""
     env = task(RUN, chatter_penalty=0.5)
     env.reset(seed=0)
     for _ in range(5):  # standing
