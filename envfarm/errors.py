@@ -1,5 +1,6 @@
 """Errors whose message is written for the user. Each crosses the wire as its `code`."""
 
+import linecache
 import traceback
 from collections.abc import Callable
 from types import FrameType
@@ -85,7 +86,10 @@ def summary(error: BaseException) -> str:
         trace = trace.tb_next
     if trace is None or trace.tb_frame.f_code.co_filename.startswith("<"):
         return text
-    return f"{text} ({trace.tb_frame.f_code.co_filename}, line {trace.tb_lineno})"
+    file, line = trace.tb_frame.f_code.co_filename, trace.tb_lineno
+    if text.endswith(": "):  # as after a bare `assert`
+        text += f"`{linecache.getline(file, line).strip():.200}`"
+    return f"{text} ({file}, line {line})"
 
 
 def details(error: BaseException, shown: Callable[[FrameType], bool]) -> str:

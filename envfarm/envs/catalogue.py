@@ -94,6 +94,7 @@ def _wrapped(simulator: Simulator, name: str) -> Simulator:
             f"There is no wrapper {name}.{near} Name one as `module:Class` or `file.py:Class`, "
             "such as gymnasium.wrappers:TimeAwareObservation."
         )
+    simulator.outermost = False
     # Some wrappers look for the time limit here.
     simulator.spec = simulator.spec or EnvSpec("Env-v0", max_episode_steps=simulator.time_limit)
     try:

@@ -3,13 +3,14 @@
 import inspect
 import random
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from envfarm.envs import bullet, spaces
-from envfarm.envs.arrays import numbers, to_array
+from envfarm.envs.arrays import numbers
 from envfarm.envs.layout import distinct
 from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
@@ -50,6 +51,7 @@ class Simulator(gymnasium.Env[Any, Any]):
         self.time_limit = time_limit or getattr(spec, "max_episode_steps", None)
         self.on_frame: Callable[[], None] = lambda: None  # called before each reset and step
         self.draw: Callable[[], Any] | None = None  # takes the place of the env's `render`
+        self.outermost = True  # or else a wrapper may yet make its reward one number
         self.resets = self.steps = 0  # since it was built
         self._cut_at = self.time_limit if own_process else time_limit
         self._own_process = own_process
@@ -133,15 +135,23 @@ class Simulator(gymnasium.Env[Any, Any]):
             flags = [bool(flags[0]) and not timed_out, timed_out]
         terminated, truncated = (f if isinstance(f, np.bool_) else bool(f) for f in flags)
         if not isinstance(reward, int | float | np.number):
-            reward = float(to_array(reward).item())
+            if (array := numbers(reward)) is not None and array.size == 1:
+                reward = float(array.item())
+            elif self.outermost:
+                raise EnvfarmError(
+                    f"A reward must be one number, but the env gave {reward!r:.200}. "
+                    "Combine its parts in the env, or with a --wrapper."
+                )
         return observation, reward, terminated, out_of_time or truncated, info
 
     def render(self) -> Any:
         if self.draw:
             return self.draw()
-        if takes(self.env.render, "mode", or_any=False):
-            return self.env.render(mode=self.render_mode)
-        return self.env.render()
+        with suppress(NotImplementedError):
+            if render := getattr(self.env, "render", None):
+                old = takes(render, "mode", or_any=False)
+                return render(mode=self.render_mode) if old else render()
+        raise EnvfarmError("The env cannot draw. Give it a `render` that returns a picture.")
 
     def close(self) -> None:
         if hasattr(self.env, "close"):

@@ -89,3 +89,11 @@ def paying_more(env):
 
 def paying_double(env):
     return gymnasium.wrappers.TransformReward(env, lambda reward: reward * 2)
+
+
+def two_rewards():
+    return gymnasium.wrappers.TransformReward(Echo(), lambda reward: np.array([reward, 10]))
+
+
+def summed(env):
+    return gymnasium.wrappers.TransformReward(env, np.sum)

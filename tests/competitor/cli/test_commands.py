@@ -123,9 +123,7 @@ def test_an_old_env_is_filmed_and_one_that_cannot_draw_says_so(trained, tmp_path
     succeeds("competitor", "play", run.path, "--video", tmp_path / "a.mp4", "--speed", "0.5")
     header, frames = film(tmp_path / "a.mp4")
     assert (header["fps"], len(frames)) == (15, 5)
-    assert "could not be filmed" in fails(
-        "competitor", "play", trained.path, "--video", tmp_path / "b.mp4"
-    )
+    assert "cannot draw" in fails("competitor", "play", trained.path, "--video", tmp_path / "b.mp4")
     assert sorted(file.name for file in tmp_path.iterdir()) == ["a.mp4", "run"]
 
 

@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from awkward import Awkward, odd_infos
-from support import SIMS, serving
+from support import QUIRKS, SIMS, serving
+from toys import Target
 
 from envfarm import Farmer, SimulatorFault
+from envfarm.envs import catalogue, ids
 from envfarm.envs.simulator import Simulator, solved
 from envfarm.envs.skip import hold
-from envfarm.errors import ProgramError
+from envfarm.errors import EnvfarmError, ProgramError, summary
 from envfarm.net import wire
 from envfarm.server.blame import blame
 
@@ -108,3 +110,28 @@ def test_an_error_is_the_envs_if_it_came_from_its_code_by_any_way():
     fault = blame(caught(SimpleNamespace(**plugin).shape), simulator)
     assert isinstance(fault, SimulatorFault)
     assert str(fault).startswith("`shapers`, a plug-in beside the simulator, raised ZeroDivision")
+
+
+def test_an_error_without_a_message_shows_its_line():
+    def check():
+        raise AssertionError  # no such mode
+
+    assert "AssertionError: `raise AssertionError  # no such mode` (" in summary(caught(check))
+
+
+@pytest.mark.parametrize("reward", [np.zeros(3), {"hunter": 1, "prey": -1}, None])
+def test_a_reward_that_is_not_one_number_is_named(reward):
+    env = Awkward()
+    env.step = lambda action: (STILL, reward, False, False, {})
+    with pytest.raises(EnvfarmError, match="A reward must be one number"):
+        Simulator(env).step(STILL)
+
+
+def test_an_env_without_a_render_of_its_own_says_that_it_cannot_draw():
+    with pytest.raises(EnvfarmError, match=r"cannot draw. Give it a `render`"):
+        Simulator(Target()).render()
+
+
+def test_a_wrapper_may_combine_the_parts_of_a_reward():
+    env = catalogue.make(f"{QUIRKS}:two_rewards", {ids.WRAPPERS: [f"{QUIRKS}:summed"]})[0]
+    assert env.step(STILL)[1] == -3 + 10
