@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -123,7 +122,8 @@ class Twin:
 
     def probe(self, names: Sequence[str]) -> Probe:
         places = np.concatenate([np.ravel(place) for place in self._readings.places.values()])
-        return partial(self._readings.values.take, places[places_of(names, self.leaves)])
+        values, chosen = self._readings.values, places[places_of(names, self.leaves)]
+        return lambda: values[chosen]
 
     def path(self, muscle: str) -> tuple[np.ndarray, dict[str, float]]:
         """The muscle's points in the ground's frame, and its moment arm on each free coordinate."""
