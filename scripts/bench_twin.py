@@ -19,13 +19,14 @@ from competitor.tasks.osim.twin.simulation import Twin
 from envfarm import fastenv
 from envfarm.envs import catalogue
 
-RUN, _ = TASKS = "OsimRun-v0", "OsimProsthetics-v0"
+RUN, _, ARM = TASKS = "OsimRun-v0", "OsimProsthetics-v0", "OsimArm-v0"
 ENGINES: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {"integrator": "euler", "integrator_accuracy": 0.05},
     "twin": {"engine": "twin"},
 }
 ANGLES = [f"joint_pos.{joint}_{side}[0]" for joint in ("hip", "knee", "ankle") for side in "rl"]
+ARM_ANGLES = ["joint_pos.r_shoulder[0]", "joint_pos.r_elbow[0]"]
 EPISODES = 5
 HELD = 4  # frames for each random action
 TWIN_REPEATS = 20  # of its episodes, which are otherwise too short to time
@@ -45,7 +46,8 @@ def speeds(task: str, skip: int) -> dict[str, float]:
     seconds, frames = dict.fromkeys(envs, 0.0), dict.fromkeys(envs, 0)
     for seed in range(EPISODES):
         for name, env in envs.items():
-            actions = random_actions(env.action_space.shape[0], seed, 1000)[::skip]
+            most = CHECKED[-1] if task == ARM else 1000  # later, OpenSim's arm often stalls
+            actions = random_actions(env.action_space.shape[0], seed, most)[::skip]
             start = time.process_time()
             for _ in range(TWIN_REPEATS if name == "twin" else 1):
                 env.reset(seed=seed)
@@ -60,8 +62,8 @@ def speeds(task: str, skip: int) -> dict[str, float]:
     return figures | {"times_faster": round(each["default"] / each["twin"])}
 
 
-def course(engine: Any, actions: Any) -> np.ndarray:
-    angles, rows = engine.probe(ANGLES), []
+def course(engine: Any, actions: Any, names: list[str] = ANGLES) -> np.ndarray:
+    angles, rows = engine.probe(names), []
     for action in actions:
         engine.advance(action)
         rows.append(angles())
@@ -84,7 +86,8 @@ def errors(task: str) -> dict[str, Any]:
         for seed in range(EPISODES):
             env.reset(seed=seed)
             actions = (random_actions(len(env.action_names), seed, CHECKED[-1]) + 1) / 2
-            courses[name].append(course(env.simulation, actions))
+            angles = ARM_ANGLES if task == ARM else ANGLES
+            courses[name].append(course(env.simulation, actions, angles))
     return misses(courses, CHECKED)
 
 

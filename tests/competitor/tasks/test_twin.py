@@ -18,7 +18,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from support import serving
 
-from competitor.tasks.osim import run
+from competitor.tasks.osim import arm, run
 from competitor.tasks.osim.install import import_opensim, model_file
 from competitor.tasks.osim.simulation import Simulation, load_model
 from competitor.tasks.osim.twin import cache as blueprints
@@ -30,6 +30,7 @@ from envfarm.envs.layout import Layout
 pytestmark = pytest.mark.skipif(not find_spec("opensim"), reason="needs OpenSim")
 
 RUN, PROSTHETICS = WALKERS = "OsimRun-v0", "OsimProsthetics-v0"
+ARM = "OsimArm-v0"
 QUICK = {"integrator": "euler", "integrator_accuracy": 0.05}
 SEED = 16  # whose first push comes at frame 4
 HARD = {"push": 0.3, "vary_strength": 0.1, "knee_penalty": 2}
@@ -155,10 +156,48 @@ def test_paths_and_moment_arms_are_opensims(env_id):
             points, arms = twin.path(name)
             np.testing.assert_allclose(points, expected, atol=1e-9)
             for joint in (joint for joint in arms if joint.endswith(name[-2:])):
-                arm = real.muscles[name].computeMomentArm(real.state, coordinates.get(joint))
-                assert arms[joint] == pytest.approx(arm, abs=1e-8)
-                largest = max(largest, arm)
+                lever = real.muscles[name].computeMomentArm(real.state, coordinates.get(joint))
+                assert arms[joint] == pytest.approx(lever, abs=1e-8)
+                largest = max(largest, lever)
     assert largest > 0.05
+
+
+def test_the_arms_wrapped_muscles_pull_as_in_opensim_at_any_angle():
+    (real, twin), rng = engines(ARM), np.random.default_rng(0)
+    names, coordinates = twin.blueprint.coordinates, real.model.getCoordinateSet()
+    wrist = [engine.probe(task(ARM).observation_names[-2:]) for engine in (real, twin)]
+    tendons = [e.probe([f"forces.{name}[0]" for name in real.muscles]) for e in (real, twin)]
+    for pose in rng.uniform(-7, 7, (30, 2)):
+        impose(real, names, pose, [0, 0], [0.5] * 6, [0.1] * 6)
+        real.model.realizePosition(real.state)
+        muscles = real.muscles.values()
+        fibres = [m.getLength(real.state) - 1.02 * m.getTendonSlackLength() for m in muscles]
+        for engine in (real, twin):
+            impose(engine, names, pose, [0, 0], [0.5] * 6, np.maximum(fibres, 0.05))
+        np.testing.assert_allclose(wrist[1](), wrist[0](), atol=1e-9)
+        np.testing.assert_allclose(tendons[1](), tendons[0](), atol=5)  # N, of hundreds
+        assert tendons[0]().max() > 100
+        for name, muscle in real.muscles.items():
+            levers = {j: muscle.computeMomentArm(real.state, coordinates.get(j)) for j in names}
+            assert twin.path(name)[1] == pytest.approx(levers, abs=1e-4)
+
+
+def test_the_arm_moves_closer_to_the_default_integrator_than_the_quick_one():
+    actions = np.random.default_rng(2).uniform(0, 1, (10, 6)).repeat(4, 0)
+    envs = task(ARM, "opensim"), task(ARM, "opensim", **QUICK), task(ARM)
+    default, quick, twin = (np.array([s[0] for s in play(env, actions)]) for env in envs)
+    np.testing.assert_allclose(twin[0], default[0], atol=0.1)
+    misses = [abs(course - default)[:, -2:].mean() for course in (quick, twin)]  # of the wrist
+    assert misses[1] < min(misses[0] / 3, 1e-4)
+    assert (abs(envs[0].render().astype(int) - envs[2].render()) > 8).any(-1).mean() < 0.01
+
+
+def test_a_wrapped_path_that_two_joints_bend_together_is_refused_by_name(tmp_path):
+    humeral = r'<PathPoint name="TRIlong-P[234]">.*?</PathPoint>'
+    text = re.sub(humeral, "", model_file(arm.MODEL).read_text(), flags=re.DOTALL)
+    (tmp_path / arm.MODEL).write_text(text)
+    with pytest.raises(EnvfarmError, match=r"wrapped path of TRIlong.*engine=opensim"):
+        gymnasium.make(ARM, engine="twin", model_dir=tmp_path)
 
 
 def test_a_heel_that_lifts_quickly_cancels_the_force_on_its_toes_as_in_opensim():
@@ -341,7 +380,6 @@ def test_what_the_twin_cannot_model_is_refused_by_name(tmp_path, old, new, part)
 @pytest.mark.parametrize(
     ("env_id", "args", "message"),
     [
-        ("OsimArm-v0", {"engine": "twin"}, "cannot model the PathWrap at .*TRIlong.*=opensim"),
         (RUN, {"engine": "mujoco"}, "engine must be opensim or twin"),
         (RUN, {"engine": "twin", "substeps": 0}, "substeps must be at least 1"),
         (RUN, {"chatter_penalty": 1}, "chatter_penalty.*engine=twin"),

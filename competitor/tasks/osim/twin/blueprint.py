@@ -24,6 +24,7 @@ class Blueprint:
     coordinates: list[str] = field(default_factory=list)
     joints: dict[str, list[int]] = field(default_factory=dict)  # each one's coordinates
     bodies: list[str] = field(default_factory=list)
+    markers: list[str] = field(default_factory=list)
     muscles: list[str] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
     springs: list[str] = field(default_factory=list)

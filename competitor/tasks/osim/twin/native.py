@@ -36,6 +36,7 @@ TABLES = {
         (_Mat, "inertia"),
     ),
     "bodies": _structure((c_int64, "link"), (_Pose, "pose")),
+    "markers": _structure((c_int64, "link"), (_Vec, "place")),
     "points": _structure(
         (c_int64, "kind link body coordinate"),
         (_Vec, "place"),
@@ -43,8 +44,10 @@ TABLES = {
         (_Mat, "axes"),
         (_Span * 3, "curves"),
     ),
+    "terms": _structure((c_int64, "coordinate"), (_Span, "gain arm")),
     "muscles": _structure(
-        (_Span, "points"),
+        (_Span, "points terms"),
+        (c_double, "rest_length"),
         (c_double, "force optimal_length slack_length width shortest top_speed"),
         (c_double, "tendon_strain passive_strain active_shape passive_shape passive_scale"),
         (c_double, "speed_shape eccentric_force linear_from rise_time fall_time least_activation"),
@@ -80,7 +83,8 @@ State = _structure(
     (c_int64 * 1, "regime jumps"),
 )
 Readings = _structure(
-    (c_void_p, "position speed acceleration mass_centre bodies muscles limits springs contacts")
+    (c_void_p, "position speed acceleration mass_centre bodies markers"),
+    (c_void_p, "muscles limits springs contacts"),
 )
 
 

@@ -19,6 +19,7 @@ class Readings:
             **dict.fromkeys(("position", "speed", "acceleration"), (native.MAX_COORDINATES,)),
             "mass_centre": (3, 3),
             "bodies": (bodies, len(BODY_KINDS), 3),
+            "markers": (len(blueprint.markers), 3),
             "muscles": (len(blueprint.muscles), len(MUSCLE_VALUES) + 1),
             "limits": (len(blueprint.limits), 2),
             "springs": (len(blueprint.springs), 1),
@@ -54,4 +55,6 @@ def _places(blueprint: Blueprint, at: dict[str, np.ndarray]) -> dict[Path, Any]:
         places |= {("muscles", name, value): row[i] for i, value in enumerate(MUSCLE_VALUES)}
     for kind, row in zip(("pos", "vel", "acc"), at["mass_centre"], strict=True):
         places["misc", f"mass_center_{kind}"] = row
+    for name, row in zip(blueprint.markers, at["markers"], strict=True):
+        places["markers", name, "pos"] = row
     return places

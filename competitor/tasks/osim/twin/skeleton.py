@@ -95,6 +95,10 @@ def survey(model: Any, state: Any, blueprint: Blueprint) -> Frames:
     blueprint.extend("bodies", [{"link": at.link, "pose": columns(at.pose)} for _, at in placed])
     for index, record in enumerate(links):
         record |= _lump([(body, at) for body, at in placed[1:] if at.link == index])
+    for marker in members(model.getMarkerSet()):
+        at = frames.place(marker.getParentFrame())
+        blueprint.markers.append(marker.getName())
+        blueprint.extend("markers", [{"link": at.link, "place": at.locate(marker.get_location())}])
     return frames
 
 

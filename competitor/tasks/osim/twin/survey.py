@@ -5,14 +5,14 @@ from pathlib import Path
 from competitor.tasks.osim.install import import_opensim
 from competitor.tasks.osim.simulation import load_model
 from competitor.tasks.osim.state import members
-from competitor.tasks.osim.twin import forces, skeleton
+from competitor.tasks.osim.twin import forces, skeleton, wraps
 from competitor.tasks.osim.twin.blueprint import Blueprint, Unsupported
 
 _MODELLED = {
     *("Ground", "Body", "PhysicalOffsetFrame", "Coordinate", *skeleton.JOINTS),
     *("Thelen2003Muscle", "MuscleFixedWidthPennationModel"),
     *("MuscleFirstOrderActivationDynamicModel", "GeometryPath"),
-    *("PathPoint", "ConditionalPathPoint", "MovingPathPoint"),
+    *("PathPoint", "ConditionalPathPoint", "MovingPathPoint", "PathWrap", "PathWrapPoint"),
     *("HuntCrossleyForce", "ContactSphere", "ContactHalfSpace"),
     *("CoordinateLimitForce", "SpringGeneralizedForce"),
 }
@@ -34,6 +34,7 @@ def survey(path: Path) -> Blueprint:
     frames = skeleton.survey(model, state, blueprint)
     forces.survey(model, frames, blueprint)
     blueprint.check_size()
+    wraps.survey(model, state, blueprint)
 
     coordinates = [model.getCoordinateSet().get(name) for name in blueprint.coordinates]
     muscles = members(model.getMuscles())

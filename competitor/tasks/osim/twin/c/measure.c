@@ -71,6 +71,8 @@ EXPORT void twin_measure(const Model *model, const State *state, const Readings 
     memcpy(out->speed, state->speed, sizeof state->speed);
     memcpy(out->acceleration, now.force, model->free * sizeof(double));
     read_bodies(model, &now, out);
+    for (int64_t i = 0; i < model->markers.count; i++)
+        out->markers[i] = locate(&now.pose[model->markers.at[i].link], model->markers.at[i].place);
 }
 
 /* Writes a muscle's points and its moment arm on each free coordinate. Returns how many points. */
@@ -91,5 +93,6 @@ EXPORT int64_t twin_path(const Model *model, const State *state, int64_t muscle,
 EXPORT int64_t twin_size(void) {
     return sizeof(Model) + sizeof(State) + sizeof(Readings) + sizeof(Piece) + sizeof(Axis) +
            sizeof(Link) + sizeof(Body) + sizeof(Point) + sizeof(Muscle) + sizeof(Limit) +
-           sizeof(Spring) + sizeof(Shape) + sizeof(Material) + sizeof(Member) + sizeof(Pair);
+           sizeof(Spring) + sizeof(Shape) + sizeof(Material) + sizeof(Member) + sizeof(Pair) +
+           sizeof(Marker) + sizeof(Term);
 }

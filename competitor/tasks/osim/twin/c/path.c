@@ -1,7 +1,8 @@
 /* A muscle's path, as straight lines between its points: OpenSim's GeometryPath without wrapping.
  *
  * It is traced afresh at every step. A table would smooth over the jump in length where a
- * conditional point switches, and agents learn to use such errors.
+ * conditional point switches, and agents learn to use such errors. Only a path that wraps over a
+ * surface is looked up, in the curves of wraps.py, which keep their jumps.
  */
 
 #include "twin.h"
@@ -16,6 +17,17 @@ static Vec move_point(const Model *model, const Point *point, double q, Vec *dri
     }
     *drift = apply(&point->axes, (Vec){slopes[0], slopes[1], slopes[2]});
     return add(point->place, apply(&point->axes, (Vec){values[0], values[1], values[2]}));
+}
+
+static void look_up(const Model *model, const Muscle *muscle, const Instant *now, Path *path) {
+    path->terms = model->terms.at + muscle->terms.first;
+    path->length = muscle->rest_length;
+    for (int64_t k = 0; k < path->term_count; k++) {
+        const Term *term = &path->terms[k];
+        double angle = remainder(now->position[term->coordinate], 2 * M_PI);
+        path->length += sample(model, term->gain, angle).value;
+        path->arms[k] = sample(model, term->arm, angle).value;
+    }
 }
 
 void trace_path(const Model *model, const Muscle *muscle, const Instant *now, Path *path) {
@@ -43,10 +55,15 @@ void trace_path(const Model *model, const Muscle *muscle, const Instant *now, Pa
     }
     path->count = count;
     path->length = total;
+    path->term_count = muscle->terms.count;
+    if (path->term_count) look_up(model, muscle, now, path);
 }
 
 /* As in GeometryPath::produceForces, only a line from one body to another does work. */
 void pull_path(const Path *path, double tension, Instant *now) {
+    for (int64_t k = 0; k < path->term_count; k++)
+        now->force[path->terms[k].coordinate] += tension * path->arms[k];
+    if (path->term_count) return;
     for (int64_t k = 0; k + 1 < path->count; k++) {
         const Point *from = path->point[k], *to = path->point[k + 1];
         if (from->body == to->body) continue;

@@ -46,6 +46,11 @@ typedef struct {
     Pose pose;
 } Body;
 
+typedef struct {
+    int64_t link;
+    Vec place;
+} Marker;
+
 enum { FIXED, CONDITIONAL, MOVING };
 
 /* A conditional point counts only from `low` to `high`. A moving one stands still outside them. */
@@ -57,8 +62,15 @@ typedef struct {
     Span curves[3]; /* and by how much */
 } Point;
 
+/* What one coordinate adds to a wrapped path's length, and the moment arm on it, from -pi to pi. */
 typedef struct {
-    Span points;
+    int64_t coordinate;
+    Span gain, arm;
+} Term;
+
+typedef struct {
+    Span points, terms; /* with terms, the points are only for drawing */
+    double rest_length; /* which the terms add to */
     double force, optimal_length, slack_length, width, shortest, top_speed;
     double tendon_strain, passive_strain, active_shape, passive_shape;
     double passive_scale; /* 1 / (exp(passive_shape) - 1) */
@@ -108,7 +120,9 @@ typedef struct {
     TABLE(Axis) axes;
     TABLE(Link) links;
     TABLE(Body) bodies;
+    TABLE(Marker) markers;
     TABLE(Point) points;
+    TABLE(Term) terms;
     TABLE(Muscle) muscles;
     TABLE(Limit) limits;
     TABLE(Spring) springs;
@@ -145,6 +159,7 @@ typedef struct {
     double *position, *speed, *acceleration; /* [coordinates] */
     Vec *mass_centre;                        /* its position, velocity and acceleration */
     BodyReading *bodies;
+    Vec *markers;
     MuscleReading *muscles;
     double *limits; /* [limits][force, energy] */
     double *springs;
@@ -198,6 +213,9 @@ typedef struct {
     Vec place[MAX_PATH];
     Vec drift[MAX_PATH];   /* of a moving point, for a unit of its coordinate */
     Vec heading[MAX_PATH]; /* to the next point */
+    int64_t term_count;
+    const Term *terms;
+    double arms[MAX_COORDINATES]; /* of each term */
 } Path;
 
 void trace_path(const Model *, const Muscle *, const Instant *, Path *);
