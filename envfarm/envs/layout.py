@@ -5,6 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -82,6 +84,8 @@ class Layout:
         self.size = sum(leaf.size for leaf in self.leaves)
         if not self.size:
             raise LayoutError("The observation holds no numbers. Return an array, list or dict.")
+        plain = not any(leaf.choices or leaf.items is not None for leaf in self.leaves)
+        self._sizes = [leaf.size for leaf in self.leaves] if plain else None
 
     @classmethod
     def record(cls, observation: Any) -> "Layout":
@@ -118,6 +122,15 @@ class Layout:
 
     def flatten(self, observation: Any) -> np.ndarray:
         """A new float32 vector, which shares no memory with the observation."""
+        if (
+            self._sizes
+        ):  # arrays of the right sizes, which is usual, are joined several times sooner
+            try:
+                parts = [reduce(getitem, leaf.path, observation) for leaf in self.leaves]
+                if [part.size for part in parts] == self._sizes:
+                    return np.concatenate(parts, axis=None, dtype=np.float32)
+            except (AttributeError, LookupError, TypeError, ValueError):
+                pass  # each leaf then converts its own, or says what is wrong
         return np.concatenate([leaf.read(observation) for leaf in self.leaves], dtype=np.float32)
 
     def to_data(self) -> list[dict[str, Any]]:

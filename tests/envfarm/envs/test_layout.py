@@ -100,3 +100,13 @@ def test_the_parts_that_give_no_feature_are_named():
     layout = Layout.record(observation)
     assert layout.unread(observation | {"late": 3}) == ["mission", "body.touch", "mixed[1]", "late"]
     assert Layout.record(EXAMPLE).unread(EXAMPLE) == []
+
+
+def test_arrays_flatten_as_lists_do_and_two_wrong_sizes_do_not_make_a_right():
+    lists = {"a": [[1.5, 2], [3, 4]], "b": {"c": [True, False], "d": 7}}
+    arrays = {"a": np.asfortranarray(lists["a"]), "b": {"c": np.array([True, False])}}
+    arrays["b"]["d"] = np.int64(7)
+    layout = Layout.record(lists)
+    assert layout.flatten(arrays).tobytes() == layout.flatten(lists).tobytes()
+    with pytest.raises(LayoutError, match="a has 3 values"):
+        layout.flatten({"a": np.zeros(3), "b": {"c": np.zeros(3), "d": np.zeros(1)}})
