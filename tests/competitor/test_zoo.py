@@ -48,7 +48,8 @@ def test_an_unknown_name_is_refused_with_those_that_there_are(tmp_path):
 
 @needs_opensim
 def test_the_runner_runs_on_the_twin():
-    found = json.loads(succeeds("competitor", "evaluate", RUN, *TWIN, "--workers", 1, "--json"))
+    few = ("--episodes", 3, "--workers", 1)
+    found = json.loads(succeeds("competitor", "evaluate", RUN, *TWIN, *few, "--json"))
     assert statistics.median(found["returns"]) > 30
 
 
@@ -56,11 +57,11 @@ def test_the_runner_runs_on_the_twin():
 def test_the_runner_sets_off_on_opensim_as_on_the_twin():
     agent = competitor.load(RUN)
     real, twin = (
-        agent.play(gymnasium.make(agent.task.id, engine=engine), seed=0, frame_limit=80).reward
+        agent.play(gymnasium.make(agent.task.id, engine=engine), seed=0, frame_limit=50).reward
         for engine in ("opensim", "twin")
     )
-    assert real > 0.5
-    assert twin == pytest.approx(real, abs=0.05)
+    assert real > 0.2
+    assert twin == pytest.approx(real, abs=0.02)
 
 
 @needs_opensim

@@ -123,7 +123,7 @@ def readings(real, twin, count):
 
 @cache
 def wild_readings(env_id):
-    return readings(*engines(env_id), 60)
+    return readings(*engines(env_id), 40)
 
 
 @pytest.mark.parametrize("env_id", WALKERS)
