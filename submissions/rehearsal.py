@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Dict, Tuple
 
+from competitor.config.request import with_wrappers
 from competitor.errors import AgentError, SettingsError
 from competitor.figures import short
 from competitor.policy.task import Task
-from competitor.runs.choice import is_harmless
+from competitor.runs.choice import is_harmless, lacking_wrappers
 from competitor.settings import number
 from competitor.tagged import untagged
 from envfarm import limits
-from envfarm.envs import ids
+from envfarm.envs import handed, ids
 from envfarm.envs.actions import ActionParts, assemble, numbers_of
 from envfarm.envs.spaces import action_form, action_trouble
 from envfarm.net.address import Farms
@@ -36,7 +37,7 @@ GRACE_SECONDS = 2.0  # past the step limit, after which a late policy counts as 
 
 def rehearse(
     folder: str | os.PathLike[str],
-    task: str | None = None,
+    task: Any = None,
     *,
     format: str | None = None,
     episodes: int = REHEARSAL_EPISODES,
@@ -44,6 +45,7 @@ def rehearse(
     clip: Clip | None = None,
     step_limit: float | None = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Any = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
     allow_mismatch: bool = False,
@@ -60,8 +62,8 @@ def rehearse(
         wanted = FORMS.get(str(format)) or " or ".join(FORMS.values())
         raise ExportError(f"{folder} has no {wanted}. Make it with `competitor export`.")
     export = manifest.read(folder)
-    played = _task(folder, export and export.task, task)
-    played = replace(played, args=played.args | dict(env_args or {}))
+    played = _task(folder, export and export.task, None if task is None else handed.id_of(task))
+    played = replace(played, args=played.args | with_wrappers(env_args, wrappers))
     rules = rules_for(played.id)
     form = format or ("onnx" if rules and "onnx" in present else present[0])
     clip = checked_clip(clip, played.id)
@@ -182,9 +184,10 @@ def _unlike(export: manifest.Manifest, played: Task, wrappers: list[str]) -> lis
             f"The agent was trained with {_arguments(export.task.own_args)}, and this env has "
             f"{_arguments(played.own_args)}. --env-arg gives others."
         )
-    if lacking := [name for name in export.wrappers if name not in wrappers]:
+    lacking = ", ".join(name for name in export.wrappers if name not in wrappers)
+    if lacking := lacking or lacking_wrappers(export.task, played):
         found.append(
-            f"The agent was trained behind {', '.join(lacking)}, which the export does not carry, "
+            f"The agent was trained behind {lacking}, which the export does not carry, "
             "and this env lacks. --wrapper adds one, if the grader has it."
         )
     return found

@@ -91,12 +91,15 @@ def _groups(algorithms: Mapping[str, Algorithm]) -> Iterator[tuple[str, list[str
         users = [name for name, one in algorithms.items() if issubclass(one.settings, group)]
         declared = inspect.get_annotations(group)
         own = [field for field in dataclasses.fields(group) if field.name in declared]
-        yield (group.__doc__ or "").splitlines()[0], users, own
+        title = (group.__doc__ or "").partition("\n")[0]
+        yield "own" if title.startswith(f"{group.__name__}(") else title, users, own
 
 
 def run(arguments: Namespace) -> int:
     from competitor.training.launch import train
 
+    if arguments.wrapper and not (arguments.env or arguments.resume or arguments.config):
+        raise SettingsError("--wrapper takes every word after it. Put the env's id before it.")
     options = keywords(arguments)
     del options["help_all"]
     try:

@@ -87,7 +87,14 @@ def wrapper_ids(wrappers: Any) -> list[str]:
         raise SettingsError(
             f"An env takes at most {MAX_WRAPPERS} wrappers. Join some in a function."
         )
-    return [handed.id_of(wrapper) for wrapper in several]
+    return [handed.id_of(wrapper) for wrapper in several if wrapper != "none"]
+
+
+def with_wrappers(env_args: Mapping[str, Any] | None, wrappers: Any) -> dict[str, Any]:
+    """The env's arguments, with the ids of any wrappers among them."""
+    args = dict(env_args or {})
+    wrappers = args.get(WRAPPERS) if wrappers is None else wrappers
+    return args if wrappers is None else args | {WRAPPERS: wrapper_ids(wrappers)}
 
 
 def _checked(name: str, value: Any) -> Any:

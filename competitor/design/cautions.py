@@ -10,7 +10,7 @@ from competitor.policy.pipeline import Pipeline
 from competitor.rollout.fit import names_of
 from competitor.settings import flag
 from envfarm.client.lease import LeasedEnv
-from envfarm.envs import wrappers
+from envfarm.envs.spaces import unbounded
 
 _COARSE = 1e5  # a value from which float32 loses about a hundredth
 
@@ -19,12 +19,18 @@ def about_env(env: LeasedEnv, config: Config, pipeline: Pipeline) -> Iterator[st
     if env.normalisers:
         yield (
             f"{env.normalisers[0]} keeps running statistics in each simulator, and no agent stores "
-            "them, so scores will differ outside training. Take it out: our own normaliser "
-            "(--normaliser-steps) does the same, and is stored with the agent."
+            "them, so scores will differ outside training. Take it out: a run brings observations "
+            "(--normaliser-steps) and rewards to unit size itself."
         )
     space, scale = env.action_space, pipeline.scale
     bounded = env.action_bounds or config.run.action_range
-    if isinstance(space, Box) and not bounded and not np.isfinite(wrappers.usable(space)).all():
+    loose = ", ".join(unbounded(space))
+    if loose and not isinstance(space, Box):
+        yield (
+            f"The env gives no bounds for its {loose:.300}, so the run assumes -1 to 1, or 2 from "
+            "the one bound that is given. Give them in the env or in a --wrapper."
+        )
+    elif loose and not bounded:
         yield (
             f"The env gives no bounds for its actions, so the run assumes {scale.low.min():g} to "
             f"{scale.high.max():g}. Give them with --action-range=LOW,HIGH."

@@ -17,10 +17,9 @@ from competitor.policy.pipeline import Pipeline
 from competitor.rollout.fit import check_fit, names_of
 from competitor.rollout.messages import RAISED, Request, Setup, Start
 from envfarm.client.lease import LeasedEnv
-from envfarm.envs import wrappers
 from envfarm.envs.actions import MOST_COMBINATIONS, ActionChoice, ActionParts, Actions, ActionScale
 from envfarm.envs.layout import Layout, LayoutError
-from envfarm.envs.spaces import action_form, action_trouble, layout_of
+from envfarm.envs.spaces import action_form, action_trouble, layout_of, usable
 from envfarm.envs.views import task_count
 
 
@@ -69,7 +68,7 @@ def _actions(env: LeasedEnv, config: Config) -> tuple[Actions, bool]:
     if not isinstance(space, Box):
         joint = config.algorithm.chooses and 0 < combinations(space) <= MOST_COMBINATIONS
         return ActionParts(action_form(space), joint), False
-    low, high = env.action_bounds or wrappers.usable(space)
+    low, high = env.action_bounds or usable(space)
     if within:
         low, high = np.maximum(low, within[0]), np.minimum(high, within[1])
     if (low > high).any():

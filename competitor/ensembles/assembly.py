@@ -11,9 +11,8 @@ from competitor.errors import AgentError, SettingsError
 from competitor.evaluation.arena import MAX_EPISODES, Arena, open_arena
 from competitor.evaluation.trial import COLLAPSED, POISONED, Rating, validation_seeds
 from competitor.policy.ace import Ensemble, Member
-from competitor.policy.pipeline import Pipeline
 from competitor.runs.agent import Agent
-from competitor.runs.choice import choose, load
+from competitor.runs.choice import choose, lacking_wrappers, load
 from competitor.runs.run import Run
 from competitor.settings import number
 from envfarm.net.address import Farms
@@ -37,6 +36,7 @@ def ensemble(
     pick: str | int | None = None,
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Any = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
     workers: int | None = None,
@@ -55,9 +55,9 @@ def ensemble(
         raise SettingsError("Name one run or agent file at least.")
     if os.path.lexists(out):
         raise AgentError(f"{out} exists already. Choose another --out, or remove it.")
-    first = choose(next(filter(os.path.isdir, sources), sources[0]), None, env, env_args)
+    first = choose(next(filter(os.path.isdir, sources), sources[0]), None, env, env_args, wrappers)
     pipeline = first.agent.pipeline
-    candidates = _distinct(c for source in sources for c in _offers(source, pick, ace, pipeline))
+    candidates = _distinct(c for source in sources for c in _offers(source, pick, ace, first.agent))
     if len({bool(member.choice) for _, member in candidates}) > 1:
         raise AgentError(
             "Actors that propose actions cannot vote with networks that score each choice. "
@@ -110,9 +110,7 @@ def select(
     return Ensemble(members, vote), best.mean
 
 
-def _offers(
-    source: Source, pick: str | int | None, most: int, pipeline: Pipeline
-) -> Iterable[Candidate]:
+def _offers(source: Source, pick: str | int | None, most: int, first: Agent) -> Iterable[Candidate]:
     if not os.path.isdir(source):
         agents = [load(source)]
     elif pick is not None:
@@ -124,7 +122,14 @@ def _offers(
         agents = sorted(newest_first, key=lambda a: (a.score is None, -(a.score or 0)))[:most]
         agents = agents or [run.agent()]
     for agent in agents:
-        for ours, theirs in zip(pipeline.to_data(), agent.pipeline.to_data(), strict=False):
+        if odd := lacking_wrappers(agent.task, first.task) or lacking_wrappers(
+            first.task, agent.task
+        ):
+            raise AgentError(
+                f"{source} cannot join the others: only some were trained behind {odd}. "
+                "Members need the same wrappers."
+            )
+        for ours, theirs in zip(first.pipeline.to_data(), agent.pipeline.to_data(), strict=False):
             if ours != theirs:
                 raise AgentError(
                     f"{source} cannot join the others: its stage {ours['stage']!r} differs. "

@@ -43,6 +43,7 @@ def distill(
     pick: str | int | None = None,
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Any = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
     workers: int | None = None,
@@ -62,7 +63,7 @@ def distill(
     Path(out).parent.mkdir(parents=True, exist_ok=True)  # or fail now, and not after the teaching
     if pick is None and os.path.isdir(source) and Run(source).agent_path("ensemble").exists():
         pick = "ensemble"
-    choice = choose(source, pick, env, env_args)
+    choice = choose(source, pick, env, env_args, wrappers)
     teacher = choice.agent
     if teacher.pipeline.pixels:
         raise AgentError("A student has no encoder, so it cannot learn from pictures. Use --pick.")

@@ -11,7 +11,6 @@ from competitor.evaluation.arena import MAX_EPISODES, open_arena
 from competitor.rollout.bout import SUCCEEDED, TIMED_OUT
 from competitor.runs.choice import choose
 from competitor.settings import number
-from envfarm.envs.ids import WRAPPERS
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 
@@ -38,9 +37,7 @@ def evaluate(
     """
     episodes = number("--episodes", episodes, int, 1, MAX_EPISODES)
     seed = number("--seed", seed, int, 0, 2**62)
-    if wrappers is not None:
-        env_args = {**(env_args or {}), WRAPPERS: wrappers}
-    choice = choose(source, pick, env, env_args)
+    choice = choose(source, pick, env, env_args, wrappers)
     agent = choice.agent
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
     with open_arena(choice, pipeline, episodes, farm, key_file, workers, allow_mismatch) as arena:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from competitor.errors import Diverged
+from competitor.errors import Diverged, SettingsError
 from competitor.learners.algorithm import Algorithm
 from competitor.learners.learner import Learner, View
 from competitor.learners.settings import HeadSettings, LearnerSettings
@@ -49,7 +49,21 @@ class Heads:
         self._target_rate = own.target_rate
         self._lagging: float | None = None  # see `_offset`
         self._changed()
+        self._check(self._networks(0), s.heads)
         self._averages = [self._networks(head)["actor"] for head in range(s.heads)]
+
+    def _check(self, parts: dict[str, Weights], heads: int) -> None:
+        """What only the networks show of a learner from another package."""
+        valuer = self._algorithm.values
+        if valuer and not parts.get(valuer):
+            raise SettingsError(
+                f"This learner has no network {valuer!r}. Return one from its `networks`, or give "
+                "its `Algorithm` values=None."
+            )
+        if self._view.picture and not parts.get("encoder"):
+            raise SettingsError("This learner has no encoder for pictures. Add --pixels none.")
+        if heads > 1 and not (parts.get("critic") or parts.get("choice")):
+            raise SettingsError("This learner has no critic to judge several heads. Use --heads 1.")
 
     def learn(self, updates: int, step: int) -> None:
         """Update each head that many times, each on batches of its own."""
@@ -77,7 +91,8 @@ class Heads:
                 old, new = self._averages[head], self._networks(head)["actor"]
                 self._averages[head] = old | {n: (1 - share) * old[n] + share * new[n] for n in new}
         scales = self.memory.scales
-        kept = 1 - self._target_rate * (1 - float(batches.discount.mean())) if figures else 1
+        learnt = figures and batches.discount.size
+        kept = 1 - self._target_rate * (1 - float(batches.discount.mean())) if learnt else 1
         self._lagging = scales.value_offset + (self._offset - scales.value_offset) * kept**updates
         if "Q" in figures:
             figures = figures | {"Q": self._offset + scales.reward_unit * figures["Q"]}

@@ -35,7 +35,7 @@ class ReturnSettings(Settings):
 
 @dataclass(frozen=True)
 class DrawSettings(ReturnSettings):
-    """replay"""
+    """drawing"""
 
     batch_size: int = setting(128, "transitions in an update", low=1, high=65536, resumable=True)
     n_step: int = setting(1, "rewards summed before the bootstrap", low=1, high=100)

@@ -7,6 +7,7 @@ on_figures                                              `Figures` that a listene
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -114,10 +115,17 @@ class Listeners:
 
 def _checked(callbacks: Any) -> list[Any]:
     several = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    known = {f"on_{name}" for name in NAMES}
     for one in several:
-        methods = [name for name in dir(one) if name.startswith("on_")]
-        misspelt = methods and not {f"on_{name}" for name in NAMES} & set(methods)
-        if isinstance(one, type) or misspelt or (callable(one) and not methods):
+        methods = {name for name in dir(one) if name.startswith("on_")}
+        for method in methods - known:
+            for meant in get_close_matches(method, known - methods, 1, 0.75):
+                raise SettingsError(
+                    f"A callback's {method} would never be called. Name it {meant}."
+                )
+        if isinstance(one, type | str | dict) or (
+            (methods or callable(one)) and not methods & known
+        ):
             raise SettingsError(
                 f"The callback {one!r:.80} would never be called. Give an object, and not a class "
                 "or a function, with a method such as `on_episode` or `on_validation`."

@@ -28,11 +28,12 @@ def check_fit(pipeline: Pipeline, observation: Any, action_space: Any) -> None:
 
 
 def check_actions(pipeline: Pipeline, space: Any) -> None:
+    """Actions of several parts may be given by their form."""
     trained: Any
     if isinstance(ours := pipeline.scale, ActionParts):
         trained = ours.form
         with suppress(LayoutError):
-            if action_form(space) == ours.form:
+            if space == ours.form or action_form(space) == ours.form:
                 return
     elif isinstance(ours, ActionChoice):
         trained = Discrete(ours.size, start=int(ours.low))
@@ -45,7 +46,7 @@ def check_actions(pipeline: Pipeline, space: Any) -> None:
             allowed = np.clip(bounds, space.low, space.high)
             if np.allclose(bounds, allowed if pipeline.narrowed else [theirs.low, theirs.high]):
                 return
-    raise misfit(f"It was trained on the actions {trained}, but the env takes {space}.")
+    raise misfit(f"It was trained on the actions {trained}, but the env takes {space!s:.2000}.")
 
 
 def misfit(cause: str) -> AgentError:

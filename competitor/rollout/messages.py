@@ -14,6 +14,7 @@ from envfarm.errors import EnvfarmError
 from envfarm.net import wire
 
 VERSION = 3  # a farm answers trainers of every earlier one. Those of version 1 name none.
+OLDER_FARM = "The farm has an older competitor than the trainer. Upgrade it."
 SLICE_SECONDS = 0.25  # a call returns after this long, so that no simulator holds the trainer up
 RAISED = "raised"  # an end: the steps before it are good, and the next call reports the exception
 
@@ -94,7 +95,7 @@ class Request:
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Request":
         if data.get("version", VERSION) > VERSION:
-            raise EnvfarmError("The farm has an older competitor than the trainer. Upgrade it.")
+            raise EnvfarmError(OLDER_FARM)
         methods = (data.get(name) for name in ("frame_limit", "shaping", "hindsight"))
         return cls(
             data.get("steps", 0),

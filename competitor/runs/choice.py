@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from competitor.config.request import wrapper_ids
+from competitor.config.request import with_wrappers
 from competitor.errors import AgentError
 from competitor.policy.task import Task
 from competitor.runs.agent import Agent
@@ -37,30 +37,29 @@ def choose(
     pick: str | int | None,
     env: Any,
     env_args: Mapping[str, Any] | None,
+    wrappers: Any = None,
 ) -> Choice:
     agent, label, run = _open(source, pick)
-    task, home, given = agent.task, None, dict(env_args or {})
+    task, home, given = agent.task, None, with_wrappers(env_args, wrappers)
     if run:  # in a curriculum, each agent has the arguments of its own stage
         task, home, notes = relocated(run, run.path)
-        wrappers = {ids.WRAPPERS: task.wrappers} if task.wrappers else {}
-        task = replace(task, args=agent.task.args | wrappers)
+        task = replace(task, args=with_wrappers(agent.task.args, task.wrappers or None))
         label = ". ".join([label, *(note.rstrip(".") for note in notes if not env)])
     if env:
         env = handed.id_of(env)
-        task, home = (
-            replace(task, id=env, args=task.args if is_same_env(env, task.id) else {}),
-            None,
-        )
-    if ids.WRAPPERS in given:
-        given[ids.WRAPPERS] = wrapper_ids(given[ids.WRAPPERS])
-    for code, named, option in (
-        (task.id, env, "--env"),
-        *((wrapper, ids.WRAPPERS in given, "--wrapper") for wrapper in task.wrappers),
+        # What a program hands over in place of an id has its arguments built in.
+        built = handed.is_handed(env) and not handed.is_handed(task.id)
+        kept = is_same_env(env, task.id) and not built
+        args = {key: value for key, value in task.args.items() if kept or key == ids.WRAPPERS}
+        task, home = replace(task, id=env, args=args), None
+    for codes, named, option in (
+        ([task.id], env, "--env"),
+        (task.wrappers, ids.WRAPPERS in given, "--wrapper"),
     ):
-        if not (run or named or is_harmless(code)):
+        if not (run or named or all(map(is_harmless, codes))):
             raise AgentError(
-                f"{source} was trained on {code!r}, and an agent file alone never causes an "
-                f"import. If you trust that code, name it with {option}."
+                f"{source} was trained on {' '.join(map(repr, codes))}, and an agent file alone "
+                f"never causes an import. If you trust that code, name it with {option}."
             )
     task = replace(task, args=task.args | given)
     step_timeout = run.config.run.step_timeout if run else limits.STEP_TIMEOUT
@@ -72,6 +71,12 @@ def is_same_env(first: str, second: str) -> bool:
     return ids.split(first)[1] == ids.split(second)[1] or any(
         map(handed.is_handed, (first, second))
     )
+
+
+def lacking_wrappers(trained: Task, other: Task) -> str:
+    """The names of those that only the first has."""
+    names = [ids.split(code)[1] for code in other.wrappers]
+    return ", ".join(code for code in trained.wrappers if ids.split(code)[1] not in names)
 
 
 def is_harmless(code_id: str) -> bool:

@@ -30,6 +30,10 @@ class Lock:
                 return self._given
         return self.folder.readlink()
 
+    @property
+    def deleted(self) -> bool:
+        return not self.path.exists()
+
 
 @contextmanager
 def lock(path: Path) -> Iterator[Lock]:

@@ -50,6 +50,11 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
     kin = [name for name, one in registry.built_in().items() if (one.chooses, one.shares) == kind]
     keeps = "algo" in old and (newest.choice or old["algo"] not in kin)
     algo = given.get("algo", old["algo"] if keeps else kin[0])
+    if keeps and "algo" not in given and algo not in (*registry.built_in(), *registry.installed()):
+        raise SettingsError(
+            f"{source} was trained by --algo {algo}, which is not installed. Install it, or go on "
+            f"with --algo {' or '.join(kin)}."
+        )
     if ((algorithm := registry.find(algo)).chooses, algorithm.shares) != kind:
         raise SettingsError(
             f"The networks of {source} do not suit --algo {algo}. Use {' or '.join(kin)}."

@@ -195,6 +195,8 @@ class _Launch:
             run.notes = [*p.notes, *idle]
             trainer.train()
         except OSError as error:
+            if self._lock.deleted:
+                raise RunError(f"{p.path} was deleted while it trained. Start a new run.") from None
             raise RunError(
                 f"Cannot write to {self._lock.path}: {error.strerror or error}. The last "
                 f"checkpoint is whole. {remedy(error)}, then: {self._again(record)}"

@@ -15,7 +15,7 @@ from competitor.errors import SettingsError
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.task import Task
 from competitor.rollout import shaping
-from competitor.runs.choice import is_same_env, load
+from competitor.runs.choice import is_same_env, lacking_wrappers, load
 from competitor.runs.relocation import relocated
 from competitor.runs.run import Run, refuse_occupied
 from competitor.tasks.presets import preset
@@ -96,7 +96,12 @@ def _new(request: Request) -> Plan:
         old = inheritance.settings_of(source, request.init_memory, given)
         result.given = old | values
         result.config = Config.of(result.given, defaults)
-        result.pipeline = replace(load(source).pipeline, skip=result.config.run.action_repeat)
+        agent = load(source)
+        result.pipeline = replace(agent.pipeline, skip=result.config.run.action_repeat)
+        if lacking := lacking_wrappers(agent.task, task):
+            result.notes.append(
+                f"{source} was trained behind {lacking}, and this run is not. --wrapper adds one."
+            )
         if request.init_memory and Run(source).task.args.get(TASKS) != task.args.get(TASKS):
             raise SettingsError(
                 f"The memory of {source} is of other tasks. Give its {TASKS}, or no --init-memory."
@@ -117,7 +122,8 @@ def _resumed(request: Request, old: Run) -> Plan:
     if request.env and request.env != old.task.id:
         if not is_same_env(request.env, task.id):
             raise _keeps()
-        task, home, notes = replace(task, id=request.env), os.getcwd(), []
+        notes = _unchecked(task.id, request.env, request.allow_mismatch)
+        task, home = replace(task, id=request.env), os.getcwd()
     if request.wrappers is not None and request.wrappers != old.task.wrappers:
         pairs = zip(request.wrappers, task.wrappers, strict=False)
         if len(request.wrappers) != len(task.wrappers) or not all(starmap(is_same_env, pairs)):
@@ -155,6 +161,16 @@ def _resumed(request: Request, old: Run) -> Plan:
         notes += [f"The farm list {n} is gone, so the run uses {rest}. See --farm." for n in gone]
     kept = old, old.pipeline, old.origin, old.notes + notes, old.stage
     return Plan(old.path, task, config, farm, home, *kept)
+
+
+def _unchecked(old: str, new: str, allow_mismatch: bool) -> list[str]:
+    """Notes. Code that a program hands over has no name or file to compare."""
+    if not handed.is_handed(new):
+        return []
+    doubt = f"The run was on {old}, and nothing shows whether {new} is the same env."
+    if not (handed.is_handed(old) or allow_mismatch):
+        raise SettingsError(f"{doubt} Leave it out, or give allow_mismatch=True if it is.")
+    return [f"{doubt} If it is another, stop, and start a run with init_from."]
 
 
 def _listed(task: Task) -> Any:

@@ -6,11 +6,12 @@ from collections import deque
 from contextlib import suppress
 from typing import Self
 
-from competitor.rollout.messages import SLICE_SECONDS, Job, Setup
+from competitor.rollout.messages import OLDER_FARM, SLICE_SECONDS, Job, Setup
 from competitor.workers.lane import Done, Lane, is_a_loss
 from competitor.workers.leases import Leases
 from competitor.workers.recruiter import Recruiter
 from envfarm.client.lease import LeasedEnv
+from envfarm.errors import EnvfarmError
 
 CALLS_A_SECOND = 256  # a larger crew gets longer slices, so that the trainer has about this many
 OVERDUE_SECONDS = 3.0  # after which others are given a silent lane's steps
@@ -97,6 +98,8 @@ class Crew:
             done.append(self._early.pop(self._order.popleft()))
         for lane, _, _, loss in done:
             if loss and not is_a_loss(loss):
+                if isinstance(loss, EnvfarmError) and OLDER_FARM in str(loss):
+                    raise EnvfarmError(f"{lane.address}: {loss}")
                 raise loss
             self.dismiss(lane) if loss else lane.jobs.popleft()
         return done

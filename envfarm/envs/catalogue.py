@@ -77,11 +77,27 @@ def _create(
         if seed.default is seed.empty:
             arguments.setdefault("seed", secrets.randbits(31))
     _check_arguments(env_id, create, arguments)
-    simulator = Simulator(create(**arguments), time_limit, render_mode, own_process=True)
+    try:
+        env = create(**arguments)
+    except gymnasium.error.UnregisteredEnv:  # a factory has called `gymnasium.make`
+        _register_all()
+        env = create(**arguments)
+    simulator = Simulator(env, time_limit, render_mode, own_process=True)
     if render_mode == "human" and simulator.unwrapped is not simulator:
         # The client keeps the pace, so the env must not sleep as well.
         simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
     return simulator
+
+
+def _register_all() -> None:
+    """The ids of installed simulators, and those of the program that started this one."""
+    for plugin in entry_points(group="envfarm.envs"):
+        with suppress(ImportError):
+            plugin.load()
+    for name in handed.registrations():
+        if name not in gymnasium.registry:
+            with suppress(UnknownEnv):
+                gymnasium.registry[name] = handed.load(name)
 
 
 def _wrapped(simulator: Simulator, name: str) -> Simulator:

@@ -57,6 +57,8 @@ def parcel(env_ids: Iterable[str]) -> dict[str, bytes]:
     for env_id in env_ids:
         if is_held(env_id):
             found[env_id] = _pickles[env_id]
+            if is_handed(env_id):  # which may make any of them
+                found |= parcel(name for name in registry if not is_held(name))
         elif is_handed(env_id):
             raise UnknownEnv(
                 f"{ids.split(env_id)[1]} was handed over by the program that trained on it, and "
@@ -67,6 +69,11 @@ def parcel(env_ids: Iterable[str]) -> dict[str, bytes]:
             with suppress(Exception):  # the child may well know it already
                 found[env_id] = cloudpickle.dumps(registry[env_id])
     return found
+
+
+def registrations() -> list[str]:
+    """The ids that were handed over with their specs."""
+    return [name for name in _pickles if not is_handed(name)]
 
 
 def receive(pickles: dict[str, bytes]) -> None:

@@ -9,6 +9,8 @@ from gymnasium import spaces
 from envfarm.envs.actions import ActionScale
 from envfarm.envs.layout import Layout, LayoutError, Leaf, Path, name, sorted_keys
 
+_LARGEST_BOUND = 1e9  # beyond which a bound only stands for infinity
+
 
 def describe(space: Any) -> dict[str, Any]:
     """Goes by class names and attributes, so that old Gym spaces and home-made ones work too."""
@@ -73,6 +75,22 @@ def layout_of(space: spaces.Space[Any], observation: Any) -> Layout:
     return Layout.record(observation)
 
 
+def usable(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """Its low and high bounds, with infinity for any that is as good as none."""
+    low, high = space.low.astype(float), space.high.astype(float)
+    low = np.where(low > -_LARGEST_BOUND, low, -np.inf)
+    return low, np.where(high < _LARGEST_BOUND, high, np.inf)
+
+
+def unbounded(space: Any, path: Path = ("action",)) -> Iterator[str]:
+    """The names of the boxes in it that lack a bound."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from unbounded(part, (*path, key))
+    elif isinstance(space, spaces.Box) and not np.isfinite(usable(space)).all():
+        yield name(path)
+
+
 def action_form(space: Any, path: Path = ("action",)) -> dict[str, Any]:
     """As `ActionParts` takes it. Raises LayoutError for a part that is not numbers."""
     if isinstance(space, spaces.Dict) and space and all(type(key) is str for key in space):
@@ -80,7 +98,7 @@ def action_form(space: Any, path: Path = ("action",)) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple) and space:
         return {"tuple": [action_form(part, (*path, i)) for i, part in enumerate(space)]}
     if isinstance(space, spaces.Box):
-        return {"box": ActionScale(space.low, space.high, space.dtype).to_data()}
+        return {"box": ActionScale(*usable(space), space.dtype).to_data()}
     low: Any
     if isinstance(space, spaces.MultiBinary):
         low, high = np.zeros(space.shape, int), np.ones(space.shape, int)

@@ -12,8 +12,9 @@ from envfarm.envs import spaces
 _PASSIVE = (
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
     *("RecordVideo", "RenderCollection", "HumanRendering", "Monitor", "ClipAction"),
+    "NormalizeReward",
 )
-_LARGEST_BOUND = 1e9  # beyond which a bound only stands for infinity
+_STATISTICS = {"obs_rms", "return_rms"}
 
 
 def describe(layers: list[Any]) -> dict[str, Any]:
@@ -21,17 +22,11 @@ def describe(layers: list[Any]) -> dict[str, Any]:
     active = list(_active(layers))
     return {
         "wrappers": [type(layer).__name__ for layer in reversed(active)],
-        "normalisers": [type(layer).__name__ for layer in active if "obs_rms" in vars(layer)],
+        "normalisers": [
+            type(layer).__name__ for layer in layers[:-1] if _STATISTICS & vars(layer).keys()
+        ],
         "action_bounds": _bounds(layers),
     }
-
-
-def usable(space: Box) -> tuple[np.ndarray, np.ndarray]:
-    """Its low and high bounds, with infinity for any that is as good as none."""
-    low, high = space.low.astype(float), space.high.astype(float)
-    return np.where(low > -_LARGEST_BOUND, low, -np.inf), np.where(
-        high < _LARGEST_BOUND, high, np.inf
-    )
 
 
 def _active(layers: list[Any]) -> Iterator[Any]:
@@ -47,7 +42,7 @@ def _bounds(layers: list[Any]) -> list[np.ndarray] | None:
     for layer in layers:
         if not isinstance(space := spaces.modern(getattr(layer, "action_space", None)), Box):
             break
-        if np.isfinite(bounds := usable(space)).all():
+        if np.isfinite(bounds := spaces.usable(space)).all():
             return list(bounds)
         if hasattr(type(layer), "action") and type(layer).__name__ != "ClipAction":
             break

@@ -38,6 +38,7 @@ def export(
     pick: str | int | None = None,
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Any = None,
     action_repeat: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
@@ -52,7 +53,7 @@ def export(
         raise SettingsError(f"--format must be all or {' or '.join(FORMS)}, not {format!r}.")
     seeds = seed_range(seed, episodes)
     _refuse_occupied(Path(out), overwrite)
-    choice = choose(source, pick, env, env_args)
+    choice = choose(source, pick, env, env_args, wrappers)
     choice = choice._replace(agent=repeating(choice.agent, action_repeat))
     forms, left_out = list(FORMS) if format == "all" else [format], {}
     if "onnx" in forms:
@@ -65,8 +66,8 @@ def export(
             left_out[FORMS["onnx"]] = str(error)
     with Venue.of(choice, farm, key_file, allow_mismatch) as venue:
         files, content = build(choice, Path(source), forms, venue, seeds, say)
-    if wrappers := content["wrappers"]:
-        left_out[", ".join(wrappers)] = (
+    if names := content["wrappers"]:
+        left_out[", ".join(names)] = (
             "An export holds no wrapper's code. The grader must send observations as they come "
             f"out of that, with {choice.agent.pipeline.layout.size} values, and take actions as "
             "they go into it."

@@ -13,6 +13,7 @@ from gymnasium.spaces import Box, Discrete
 
 from competitor.policy.task import Task
 from competitor.workers.leases import Leases
+from envfarm.envs.spaces import action_form, action_trouble
 from envfarm.errors import EnvfarmError
 from submissions.grading.attempt import Attempt, Refusal
 from submissions.grading.scores import ABANDONED, FAULT, SCORED, TIMED_OUT, Scores
@@ -56,6 +57,8 @@ class Contest:
             self._task = {"observation": env.example_observation, "bounds": box or None}
             if isinstance(space, Discrete):
                 self._task["choices"] = [int(space.n), int(space.start)]
+            elif not (box or action_trouble(space)):
+                self._task["form"] = action_form(space)
 
     def describe(self, token: Any) -> dict[str, Any]:
         """Lets a client check its token and its agent without spending an attempt."""

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from competitor.config.request import with_wrappers
 from competitor.errors import SettingsError
 from competitor.policy.task import Task
 from competitor.workers.leases import Leases
@@ -39,6 +40,7 @@ def serve(
     clip: Clip | None = None,
     step_limit: float = defaults.PATIENCE,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Any = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
     allow_mismatch: bool = False,
@@ -50,7 +52,7 @@ def serve(
         raise SettingsError("With --redis, the address is that server's. Drop --host and --port.")
     if attempts and not tokens:
         raise SettingsError("--attempts counts by team, so it needs --tokens FILE.")
-    played, clip = Task(task, dict(env_args or {})), checked_clip(clip, task)
+    played, clip = Task(task, with_wrappers(env_args, wrappers)), checked_clip(clip, task)
     seeds = seed_range(seed or 0, episodes)
     teams = read_teams(Path(tokens)) if tokens else None
     stated = {"task": task, "arguments": played.args, "episodes": len(seeds), "clip": clip}

@@ -14,7 +14,7 @@ from envfarm.envs import ids
 from envfarm.envs.layout import LayoutError
 from submissions.errors import GraderError
 from submissions.journal import Journal
-from submissions.protocols.values import numbered, quoted
+from submissions.protocols.values import numbered, plain, quoted
 from submissions.sending.entry import Entry
 from submissions.sending.http_client import HttpClient
 from submissions.sending.redis_client import RedisClient
@@ -44,9 +44,8 @@ class _Osim:
             raise GraderError(f"{error}{hint} No attempt was opened.") from None
         match task:
             case {"observation": observation, "bounds": bounds, "episodes": int(episodes)}:
-                check_fit(
-                    entry.agent.pipeline, numbered(observation), _space(bounds, task.get("choices"))
-                )
+                actions = task.get("form") or _space(bounds, task.get("choices"))
+                check_fit(entry.agent.pipeline, numbered(observation), actions)
                 left = (
                     "" if task.get("left") is None else f" Attempts left: {quoted(task['left'])}."
                 )
@@ -96,7 +95,7 @@ class _Osim:
             while not done:
                 steps += 1
                 self._place = f"step {steps} of episode {count}"
-                reply = self._client.step(agent.act(numbered(observation)).tolist())
+                reply = self._client.step(plain(agent.act(numbered(observation))))
                 observation, done = reply["observation"], reply["done"]
                 total += _number(reply["reward"], "reward")
                 bar.update()

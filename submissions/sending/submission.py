@@ -49,6 +49,7 @@ def submit(
     pick: str | int | None = None,
     env: str | None = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Any = None,
     action_repeat: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
@@ -68,12 +69,12 @@ def submit(
         agent = load(path, pick)
         chosen, label = None, f"{path}: {agent}"
     else:
-        chosen = choose(path, pick, env, env_args)
+        chosen = choose(path, pick, env, env_args, wrappers)
         agent, label = chosen.agent, chosen.label
     agent = repeating(agent, action_repeat)
 
     def choice() -> Choice:
-        return (chosen or choose(path, pick, env, env_args))._replace(agent=agent)
+        return (chosen or choose(path, pick, env, env_args, wrappers))._replace(agent=agent)
 
     entry = Entry(
         agent=agent,
@@ -96,6 +97,11 @@ def submit(
     try:
         target = kind(entry)
         say(f"Took {label}.")
+        if behind := ", ".join(agent.task.wrappers):
+            entry.say(
+                f"Warning: the agent was trained behind {behind}, and a submission carries no "
+                "wrapper. Unless the grader has the same, it will score differently there."
+            )
         target.check()
         if dry_run:
             say("Dry run: every check passed, and nothing was submitted.")

@@ -5,13 +5,13 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from quirks import Match
-from support import QUIRKS
+from quirks import Match, paying_more
+from support import QUIRKS, TINY
 
 import competitor
 import submissions
 from envfarm.envs.actions import ActionParts
-from envfarm.envs.spaces import action_form
+from envfarm.envs.spaces import action_form, unbounded
 
 MATCH = f"{QUIRKS}:Match"
 SPACES = st.recursive(
@@ -63,3 +63,19 @@ def test_they_are_learnt_and_score_alike_in_play_and_in_either_export(
 def test_a_mix_that_cannot_be_learnt_is_refused_by_name(train, kind, settings, message):
     with pytest.raises(competitor.CompetitorError, match=message):
         train(MATCH, env_args={"kind": kind}, **settings)
+
+
+def test_they_are_submitted_to_our_grader_with_a_word_on_wrappers(grading, tmp_path):
+    task, said = {"env_args": {"kind": "dict"}}, []
+    run = competitor.train(MATCH, tmp_path / "run", wrappers=paying_more, steps=20, **task, **TINY)
+    with grading(tmp_path / "scores", task=MATCH, farm=None, env_arg="kind=dict") as grader:
+        returns = submissions.submit(run, grader.url, say=said.append)["returns"]
+    assert returns[0] == pytest.approx(run.agent().play(Match("dict"), seed=4).reward)
+    assert "trained behind" in " ".join(said)
+
+
+def test_a_bound_that_stands_for_infinity_is_not_used_as_one():
+    most = np.finfo(np.float32).max
+    space = spaces.Dict(push=spaces.Box(-most, most), grip=spaces.Box(0, 5))
+    assert ActionParts(action_form(space), joint=False)([1, -1]) == {"grip": 5, "push": -1}
+    assert list(unbounded(space)) == ["action.push"]

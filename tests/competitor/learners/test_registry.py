@@ -2,16 +2,19 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import TARGET, TINY, blocks, serving
+from support import ECHO, TARGET, TINY, blocks, serving
 
 import competitor
 import submissions
 from competitor.cli.main import main
 from competitor.config.config import Config
 from competitor.errors import SettingsError
+from competitor.rollout.actors import Actor
 from competitor.runs import tables
 
 PAGE = Path(__file__).parents[3] / "docs" / "extending.md"
@@ -78,3 +81,19 @@ def test_a_package_that_is_wrong_is_named_and_spoils_no_other(site, name, messag
     with pytest.raises(SystemExit):
         main(["train", "--help-all"])
     assert "--quantiles" in capsys.readouterr().out
+
+
+def test_what_it_lacks_is_named_and_without_a_critic_it_has_an_ensemble_of_one(
+    site, train, monkeypatch
+):
+    import sac
+
+    with pytest.raises(SettingsError, match="no encoder for pictures"):
+        train(ECHO, "a", algo="sac", env_args={"shows": np.zeros((20, 20), np.uint8)})
+    monkeypatch.setattr(sac.SAC, "networks", lambda self: {"actor": self.mean.weights()})
+    monkeypatch.setattr(sac.SAC, "explorer", lambda *_: Actor())
+    with pytest.raises(SettingsError, match="values=None"):
+        train(name="b", algo="sac")
+    monkeypatch.setattr(sac, "ALGORITHM", replace(sac.ALGORITHM, values=None))
+    run = train(name="c", algo="sac", steps=200, validate_interval=50)
+    assert run.agent("ensemble").policy.actors == 1

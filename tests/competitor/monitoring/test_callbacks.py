@@ -32,7 +32,9 @@ def test_a_callbacks_exception_is_raised_once_the_run_is_saved(train, tmp_path):
     assert competitor.Run(tmp_path / "run").status()["steps"] > 30
 
 
-@pytest.mark.parametrize("callback", [Heard, print, type("Typo", (), {"on_episod": print})()])
+@pytest.mark.parametrize(
+    "callback", [Heard, print, {"on_episode": print}, type("Typo", (Heard,), {"on_saved": print})()]
+)
 def test_a_callback_that_would_never_be_called_is_refused(tmp_path, callback):
     with pytest.raises(SettingsError, match="would never be called"):
         competitor.train(ECHO, tmp_path / "run", callbacks=[callback], **TINY)

@@ -1,6 +1,7 @@
 """`competitor.train` within somebody's program."""
 
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,3 +78,32 @@ def test_an_env_that_requires_a_seed_gets_another_in_each_worker(tmp_path):
     settings = TINY | {"workers": 2, "reproducible": True, "callbacks": [heard]}
     competitor.train(f"{QUIRKS}:seeded", tmp_path / "run", steps=400, **settings)
     assert len({episode.info["arguments"] for episode in heard.episodes}) == 2
+
+
+def test_a_lambda_may_make_the_ids_of_the_program_and_of_installed_simulators(
+    tmp_path, monkeypatch
+):
+    spec = gymnasium.envs.registration.EnvSpec("Mine-v0", lambda: Echo(frames=3))
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+
+    def make():
+        gymnasium.make("InvertedPendulumBulletEnv-v0").close()
+        return gymnasium.make("Mine-v0", disable_env_checker=True)
+
+    assert competitor.train(make, tmp_path / "run", steps=12, **TINY).status()["episodes"] == 4
+
+
+def test_a_lambda_takes_the_place_of_an_id_only_when_asked_and_without_its_arguments(tmp_path):
+    run = competitor.train(ECHO, tmp_path / "run", env_args={"frames": 2}, steps=4, **TINY)
+    with pytest.raises(competitor.CompetitorError, match="allow_mismatch=True"):
+        competitor.train(lambda: Echo(), resume=run, steps=8)
+    assert competitor.evaluate(run, env=lambda: Echo(frames=5), episodes=1)["lengths"] == [5]
+
+
+def test_a_run_whose_folder_is_deleted_says_so(train, tmp_path):
+    class Delete:
+        def on_episode(self, episode):
+            shutil.rmtree(tmp_path / "run", ignore_errors=True)
+
+    with pytest.raises(competitor.CompetitorError, match="was deleted while it trained"):
+        train(ECHO, steps=50, callbacks=[Delete()])

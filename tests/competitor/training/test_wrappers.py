@@ -1,6 +1,7 @@
 import pytest
 from quirks import paying_double, paying_more
 from support import COUNTER, QUIRKS, TARGET, TINY, Heard, flags, serving
+from toys import Counter
 
 import competitor
 import submissions
@@ -42,3 +43,16 @@ def test_a_farm_runs_only_the_wrappers_that_it_was_started_with_and_an_export_na
     assert "The grader must send" in manifest["left_out"]["Negated"]
     assert run.agent().score > -1 > -3 > report["mean"]
     assert "trained behind Negated" in " ".join(report["warnings"])
+
+
+def test_wrappers_are_never_dropped_in_silence(tmp_path, capsys):
+    run = competitor.train(COUNTER, tmp_path / "run", wrappers=[MORE, DOUBLE], steps=10, **TINY)
+    assert competitor.evaluate(run, env=Counter(fall_at=10), episodes=1)["mean"] == 130
+    assert competitor.evaluate(run, env=Counter(), episodes=1)["lengths"] == [10_000]  # no limit
+    assert competitor.evaluate(run, wrappers="none", episodes=1)["mean"] == 55
+    with pytest.raises(AgentError, match=r"paying_more.*paying_double"):
+        competitor.evaluate(run.agent_path("best"), env=COUNTER)
+    bare = competitor.train(COUNTER, tmp_path / "bare", init_from=run, steps=10, **TINY)
+    assert "was trained behind" in capsys.readouterr().out
+    with pytest.raises(AgentError, match="need the same wrappers"):
+        competitor.ensemble([bare, run], tmp_path / "both.agent")
