@@ -47,15 +47,15 @@ def matrix_rate() -> float:
 
 def update_flops(s: DDPGSettings, inputs: int, actions: int) -> float:
     """The products that an update cannot do without, with the actor's spread over its delay."""
-    hidden = [s.hidden] * s.layers
-    actor = [a * b for a, b in pairwise([inputs, *hidden, actions])]
-    critic = [a * b for a, b in pairwise([inputs + actions, *hidden, s.quantiles])]
+    wide, outputs = s.critic_hidden or s.hidden, actions * (2 if s.deviation else 1)
+    actor = [a * b for a, b in pairwise([inputs, *[s.hidden] * s.layers, outputs])]
+    critic = [a * b for a, b in pairwise([inputs + actions, *[wide] * s.layers, s.quantiles])]
 
     def train(layers: list[int]) -> int:  # forward, slopes of weights, slopes of hidden inputs
         return 2 * sum(layers) + sum(layers[1:])
 
     targets = sum(actor) + s.critics * sum(critic)
-    judge = s.critics * (sum(critic) + sum(critic[1:]) + s.hidden * actions)
+    judge = s.critics * (sum(critic) + sum(critic[1:]) + wide * actions)
     products = targets + s.critics * train(critic) + (train(actor) + judge) / s.actor_delay
     return 2 * s.batch_size * products
 

@@ -48,10 +48,7 @@ class Results:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "results.json"
         self.values = json.loads(self._path.read_text()) if self._path.exists() else {}
-        if (
-            self.once("machine", _machine) != _machine()
-            or self.once("source", _source) != _source()
-        ):
+        if self.once("machine", machine) != machine() or self.once("source", _source) != _source():
             sys.exit(f"{folder} was measured on another machine or release. Give another --out.")
 
     def once(self, name: str, measure: Callable[..., Any], *arguments: Any) -> Any:
@@ -65,7 +62,7 @@ class Results:
         storage.replace(self._path, json.dumps(self.values, indent=1).encode())
 
 
-def _machine() -> dict[str, Any]:
+def machine() -> dict[str, Any]:
     names = [platform.processor() or platform.machine()]
     if os.path.exists("/proc/cpuinfo"):
         lines = Path("/proc/cpuinfo").read_text().splitlines()

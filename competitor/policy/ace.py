@@ -87,6 +87,14 @@ class Member:
         task = window[-1, -len(own) :].argmax()
         return own[task] + self.choice["pull"] * self._shared(seen)[0, 0]
 
+    def explore(self, window: np.ndarray) -> np.ndarray:
+        """The outputs of its `explorer`."""
+        return self._explorer(self.see(window)[None, None])[0, 0]
+
+    @cached_property
+    def _explorer(self) -> Network:
+        return Network(self.explorer)
+
     @cached_property
     def _scorer(self) -> Network:
         return Network(self.actor)

@@ -16,8 +16,12 @@ class Noise:
         """The action with noise on it, still in [-1, 1]."""
         if not self._level:
             return action
-        draw = self._rng.standard_normal(action.shape, np.float32)
+        return np.minimum(np.maximum(action + self._level * self.draw(action.shape), -1), 1)
+
+    def draw(self, shape: tuple[int, ...]) -> np.ndarray:
+        """With a deviation of 1."""
+        draw = self._rng.standard_normal(shape, np.float32)
         if self._last is not None:
             draw = self._keep * self._last + (1 - self._keep**2) ** 0.5 * draw
         self._last = draw
-        return np.minimum(np.maximum(action + self._level * draw, -1), 1)
+        return draw

@@ -16,6 +16,7 @@ from envfarm.errors import EnvfarmError
 
 GROUP = "competitor.actors"
 _PROBES = 32
+LOG_MIDDLE, LOG_REACH = -1, 3  # of the log deviations of a stochastic actor
 
 Act = Callable[[Ensemble, np.ndarray], np.ndarray]  # the newest policy and a window, to an action
 
@@ -49,6 +50,24 @@ class ActionNoise(Actor):
     def begin(self, rng: np.random.Generator) -> Act:
         noise = Noise(self.level, self.correlation, rng)
         return lambda policy, window: noise(policy(window))
+
+
+@dataclass(frozen=True)
+class Stochastic(ActionNoise):
+    """Draws from the `explorer`, whose outputs are means and then deviations, before a tanh."""
+
+    kind = "stochastic"
+
+    def begin(self, rng: np.random.Generator) -> Act:
+        noise = Noise(1, self.correlation, rng)
+
+        def act(policy: Ensemble, window: np.ndarray) -> np.ndarray:
+            raw = policy.members[0].explore(window)
+            mean, spread = raw.reshape(2, -1)
+            deviation = np.exp(LOG_MIDDLE + LOG_REACH * np.tanh(spread))
+            return np.tanh(mean + deviation * noise.draw(mean.shape))
+
+        return act
 
 
 @dataclass(frozen=True)
@@ -119,7 +138,7 @@ def _nudged(actor: Weights, nudge: dict[str, np.ndarray]) -> Weights:
 @cache
 def _find(kind: str) -> type[Actor]:
     """Among ours, and those that the farm's operator installed."""
-    for ours in (Actor, ActionNoise, Epsilon, Sampled, ParameterNoise):
+    for ours in (Actor, ActionNoise, Stochastic, Epsilon, Sampled, ParameterNoise):
         if ours.kind == kind:
             return ours
     for installed in entry_points(group=GROUP, name=kind):

@@ -14,6 +14,15 @@ class DDPGSettings(ActorSettings, ReplaySettings):
     """DDPG"""
 
     # Networks
+    critic_hidden: int | None = setting(
+        None, "units in each of the critics' hidden layers (default: --hidden)", low=1, high=4096
+    )
+    deviation: float | None = setting(
+        None,
+        "make the actor stochastic, with the entropy of a Gaussian of this deviation",
+        low=0.02,
+        high=0.45,
+    )
     critics: int = setting(2, "critics trained side by side", low=1, high=16)
     quantiles: int = setting(16, "outputs of each critic; 1 is a plain Q value", low=1, high=256)
 

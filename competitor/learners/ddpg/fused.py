@@ -12,6 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from competitor.learners import adam
+from competitor.learners.ddpg.entropy import RATE
 from competitor.policy.spec import LAYER_NORM_EPSILON, Perceptron
 from competitor.settings import flag
 
@@ -27,7 +28,14 @@ SUPPORTED = {
     *("hidden", "layers", "layer_norm", "critics", "quantiles", "dropped_quantiles"),
     *("target_noise", "target_actor", "tau", "actor_lr", "critic_lr", "actor_delay"),
     *("saturation_penalty", "fused", "discount", "batch_size", "n_step"),
-    *("priority", "priority_correction", "hindsight", "hindsight_goals"),
+    *(
+        "priority",
+        "priority_correction",
+        "hindsight",
+        "hindsight_goals",
+        "critic_hidden",
+        "deviation",
+    ),
 }
 
 
@@ -55,6 +63,8 @@ class _Learner(ctypes.Structure):
         *((name, _Stack) for name in ("actor", "critics")),
         *((name, c_int64) for name in ("batch", "dropped_quantiles", "actor_delay")),
         *((name, c_double) for name in ("tau", "saturation_penalty", "layer_norm_epsilon")),
+        ("log_temperature", c_void_p),
+        *((name, c_double) for name in ("entropy", "temperature_rate")),
     )
 
 
@@ -67,8 +77,12 @@ def _library() -> ctypes.CDLL | None:
         library = ctypes.CDLL(spec.origin)
     except OSError:
         return None
-    library.learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 9]
     return library if library.usable(c_int64(ctypes.sizeof(_Learner))) else None
+
+
+def _entry(library: ctypes.CDLL) -> Any:
+    """The widest version of the update that this processor can run."""
+    return library.learn_wide if library.is_wide() else library.learn
 
 
 def obstacle(learner: Any, twin: type) -> str | None:
@@ -83,7 +97,8 @@ def obstacle(learner: Any, twin: type) -> str | None:
             return f"the fused kernel does not support {flag(field.name)}"
     if learner.encoder.spec:
         return "the fused kernel has no encoder"
-    if s.hidden > MAX_HIDDEN or s.hidden * s.batch_size > MAX_ACTIVATIONS:
+    widest = max(s.hidden, s.critic_hidden or 0)
+    if widest > MAX_HIDDEN or widest * s.batch_size > MAX_ACTIVATIONS:
         return "too large for the fused kernel"
     return None
 
@@ -92,7 +107,10 @@ class Kernel:
     """The learner's tensors must stay where they are in memory."""
 
     def __init__(self, learner: Any) -> None:
-        s = learner.settings
+        s, library = learner.settings, _library()
+        assert library is not None
+        self._learn = _entry(library)
+        self._learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 9]
         self._learner = _Learner(
             _describe("actor", learner.actor.spec, learner.tensors, s.actor_lr),
             _describe("critics", learner.critics.spec, learner.tensors, s.critic_lr),
@@ -102,6 +120,8 @@ class Kernel:
             s.tau,
             s.saturation_penalty,
             LAYER_NORM_EPSILON,
+            learner.temperature and learner.temperature.log.data_ptr(),
+            *((learner.temperature.target, RATE) if learner.temperature else (0, 0)),
         )
 
     def learn(self, done: int, arrays: Sequence[np.ndarray]) -> tuple[float, float, np.ndarray]:
@@ -110,13 +130,11 @@ class Kernel:
         `arrays` are the fields of a `Batches` with their shapes checked, the target noise and the
         importance weights. Returns the last mean Q and critic loss, and each transition's error.
         """
-        library = _library()
-        assert library is not None
         arrays = [np.require(array, np.float32, ["C", "A"]) for array in arrays]
         count, self._learner.batch, _ = arrays[0].shape
         report = (c_double * 2)()
         arrays = [*arrays, errors := np.empty_like(arrays[-1])]
-        if not library.learn(self._learner, done, count, *(a.ctypes.data for a in arrays), report):
+        if not self._learn(self._learner, done, count, *(a.ctypes.data for a in arrays), report):
             raise MemoryError("There is not enough memory for an update.")
         return report[0], report[1], errors
 

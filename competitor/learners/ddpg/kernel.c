@@ -12,6 +12,7 @@
 #include <string.h>
 
 enum { MAX_DEPTH = 9 };
+static const float LOG_MIDDLE = -1, LOG_REACH = 3; /* as in rollout/actors.py */
 
 /* These four mirror the structures in fused.py. */
 
@@ -34,8 +35,11 @@ typedef struct {
     Stack actor, critics;
     int64_t batch, dropped_quantiles, actor_delay;
     double tau, saturation_penalty, layer_norm_epsilon;
+    float *log_temperature; /* null unless the actor is stochastic */
+    double entropy, temperature_rate; /* the first is the target for each action */
 } Learner;
 
+#ifndef WIDE
 /* Whether `learn` may be called: the library is not a stale build, and the processor suits it. */
 int usable(int64_t learner_bytes) {
 #ifdef __x86_64__
@@ -44,15 +48,32 @@ int usable(int64_t learner_bytes) {
     return learner_bytes == sizeof(Learner);
 }
 
+int is_wide(void) {
 #ifdef __x86_64__
-#define LANES 8
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+#else
+    return 0;
+#endif
+}
+#endif
+
+/* A tile of a product is six rows by WIDEST vectors, which about fills the registers. */
+#if defined(WIDE)
+enum { LANES = 16, WIDEST = 4 };
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512dq,fma,prefer-vector-width=512")
+#endif
+#elif defined(__x86_64__)
+enum { LANES = 8, WIDEST = 2 };
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
 #else
 #pragma GCC target("avx2,fma")
 #endif
-#else
-#define LANES 4
+#else /* as in Arm's NEON, which has 32 */
+enum { LANES = 4, WIDEST = 4 };
 #endif
 
 /* Vectors and matrices */
@@ -76,10 +97,16 @@ INLINE float total(Vec x) {
     return sum;
 }
 
-INLINE Vec squash(Vec x) { /* tanh, at a quarter of the cost of tanhf */
-    FOR(lane, LANES) x[lane] = expf(2 * x[lane]);
-    return 1 - 2 / (x + 1);
+/* A power of two, set in the exponent's bits, times the series of e^r for |r| <= ln(2) / 2. */
+INLINE Vec exponential(Vec x) {
+    x = pick(x > 80, all(80), pick(x < -80, all(-80), x));
+    Vec shifted = x * 1.44269504f + 12582912.0f, n = shifted - 12582912.0f; /* which rounds */
+    Vec r = x - n * 0.693359375f + n * 2.12194440e-4f, sum = all(1);
+    for (int k = 7; k; k--) sum = 1 + sum * r * (1.0f / k);
+    return sum * (Vec)((((Mask)shifted + 127) & 255) << 23);
 }
+
+INLINE Vec squash(Vec x) { return 1 - 2 / (exponential(2 * x) + 1); } /* tanh */
 
 /* Vectors in a row of n floats, in whole tiles. */
 INLINE int64_t span(int64_t n) { return (n + 2 * LANES - 1) / (2 * LANES) * 2; }
@@ -92,37 +119,38 @@ typedef struct {
     int64_t down, across; /* strides in floats */
 } Strided;
 
-/* `rows` by two vectors of a product, summed in registers. */
-INLINE void tile(int rows, Vec *c, Strided a, const Vec *b, const float *bias, int64_t inner,
-                 int64_t p) {
-    Vec sum[6][2];
-    FOR(i, rows) sum[i][0] = sum[i][1] = bias ? all(bias[i]) : ZERO;
+/* `rows` by `width` vectors of a product, summed in registers. */
+INLINE void tile(int rows, int width, Vec *c, Strided a, const Vec *b, const float *bias,
+                 int64_t inner, int64_t p) {
+    Vec sum[6][WIDEST];
+    FOR(i, rows) FOR(j, width) sum[i][j] = bias ? all(bias[i]) : ZERO;
 #pragma GCC unroll 2
-    FOR(k, inner) {
-        Vec left = b[k * p], right = b[k * p + 1];
-        FOR(i, rows) {
-            float x = a.at[i * a.down + k * a.across];
-            sum[i][0] += x * left;
-            sum[i][1] += x * right;
-        }
+    FOR(k, inner) FOR(i, rows) {
+        float x = a.at[i * a.down + k * a.across];
+        FOR(j, width) sum[i][j] += x * b[k * p + j];
     }
-    FOR(i, rows) c[i * p] = sum[i][0], c[i * p + 1] = sum[i][1];
+    FOR(i, rows) FOR(j, width) c[i * p + j] = sum[i][j];
+}
+
+INLINE void strip(int rows, Vec *c, Strided a, const Vec *b, const float *bias, int64_t inner,
+                  int64_t columns) {
+    int64_t p = pitch(columns), j = 0;
+    for (; j + WIDEST <= span(columns); j += WIDEST)
+        tile(rows, WIDEST, c + j, a, b + j, bias, inner, p);
+    if (WIDEST > 2 && j < span(columns)) tile(rows, 2, c + j, a, b + j, bias, inner, p);
 }
 
 /* c [rows][columns] = a [rows][inner] times b [inner][columns], plus bias [rows] if given. */
 static void multiply(Vec *c, Strided a, const Vec *b, const float *bias, int64_t rows,
                      int64_t inner, int64_t columns) {
-    int64_t p = pitch(columns);
     while (rows) {
         /* Fewer than four rows leave the multipliers waiting, so eight are split evenly. */
         int n = rows >= 6 && rows != 8 ? 6 : rows >= 4 ? 4 : rows >= 2 ? 2 : 1;
-        for (int64_t j = 0; j < span(columns); j += 2) {
-            if (n == 6) tile(6, c + j, a, b + j, bias, inner, p);
-            else if (n == 4) tile(4, c + j, a, b + j, bias, inner, p);
-            else if (n == 2) tile(2, c + j, a, b + j, bias, inner, p);
-            else tile(1, c + j, a, b + j, bias, inner, p);
-        }
-        rows -= n, c += n * p, a.at += n * a.down;
+        if (n == 6) strip(6, c, a, b, bias, inner, columns);
+        else if (n == 4) strip(4, c, a, b, bias, inner, columns);
+        else if (n == 2) strip(2, c, a, b, bias, inner, columns);
+        else strip(1, c, a, b, bias, inner, columns);
+        rows -= n, c += n * pitch(columns), a.at += n * a.down;
         if (bias) bias += n;
     }
 }
@@ -155,6 +183,7 @@ typedef struct {
     Trace actor, critic;
     Vec *input, *action; /* rows of the observation, then of the action */
     Vec *target, *noise, *action_slope;
+    Vec *log_deviation, *nudge; /* of a stochastic actor; the second is the deviation times noise */
     Vec *slope, *next_slope; /* of the loss, by a layer's output and by its input */
     Vec *turned, *weight_slope;
     float *bias_slope, *gain_slope, *shift_slope;
@@ -168,7 +197,7 @@ static int64_t lay_out(Work *w, Vec *memory) {
     const Learner *l = w->learner;
     const Stack *actor = &l->actor, *critics = &l->critics;
     int64_t used = 0, widest = 0, inputs = critics->layers[0].inputs;
-    int64_t actions = actor->layers[actor->depth - 1].outputs;
+    int64_t actions = inputs - actor->layers[0].inputs;
 #define TAKE(vectors) (used += (vectors), memory ? memory + used - (vectors) : NULL)
 #define ROWS(n) TAKE((n) * w->pitch)
     w->actor.x[0] = w->critic.x[0] = w->input = ROWS(inputs - actions);
@@ -186,6 +215,7 @@ static int64_t lay_out(Work *w, Vec *memory) {
     }
     w->target = ROWS(critics->count * critics->layers[critics->depth - 1].outputs);
     w->noise = ROWS(actions), w->action_slope = ROWS(actions);
+    w->log_deviation = ROWS(actions), w->nudge = ROWS(actions);
     w->slope = ROWS(widest), w->next_slope = ROWS(widest);
     w->turned = TAKE(l->batch * pitch(widest));
     w->weight_slope = TAKE((inputs > widest ? inputs : widest) * pitch(widest));
@@ -361,12 +391,28 @@ static void backward(Work *w, const Trace *t, const Stack *s, int64_t member, co
 
 INLINE int64_t outputs(const Stack *s) { return s->layers[s->depth - 1].outputs; }
 
+INLINE int64_t action_count(const Learner *l) {
+    return l->critics.layers[0].inputs - l->actor.layers[0].inputs;
+}
+
+/* From a stochastic actor's output, means and then deviations, to `w->action`. */
+static void sample(Work *w, const Vec *raw) {
+    int64_t actions = action_count(w->learner);
+    FOR(a, actions) FOR(j, w->span) {
+        Vec log_deviation = LOG_MIDDLE + LOG_REACH * squash(ROW(raw, actions + a)[j]);
+        ROW(w->log_deviation, a)[j] = log_deviation;
+        ROW(w->nudge, a)[j] = exponential(log_deviation) * ROW(w->noise, a)[j];
+        ROW(w->action, a)[j] = squash(ROW(raw, a)[j] + ROW(w->nudge, a)[j]);
+    }
+}
+
 /* From the next observation in `w->input` to `w->target`. Returns how many targets are kept. */
 static int64_t set_targets(Work *w) {
     const Learner *l = w->learner;
     int64_t quantiles = outputs(&l->critics), kept = l->critics.count * quantiles;
     Vec *raw = forward(w, &w->actor, &l->actor, 0, SLOW);
-    FOR(a, outputs(&l->actor)) FOR(j, w->span) {
+    if (l->log_temperature) sample(w, raw);
+    else FOR(a, action_count(l)) FOR(j, w->span) {
         ROW(w->action, a)[j] = clip(squash(ROW(raw, a)[j]) + ROW(w->noise, a)[j]);
     }
     FOR(c, l->critics.count) {
@@ -418,16 +464,37 @@ static void train_critics(Work *w, int64_t targets, double *report) {
     report[0] = total(mean_q), report[1] = total(mean_loss) / targets;
 }
 
+/* Adds the entropy's share to `w->action_slope`, which is by then that of the tanh's input, and
+ * leaves the slopes of the deviations. Then it moves the temperature. */
+static void reward_entropy(Work *w) {
+    const Learner *l = w->learner;
+    int64_t actions = action_count(l);
+    float temperature = expf(*l->log_temperature);
+    Vec entropy = ZERO;
+    FOR(a, actions) FOR(j, w->span) {
+        Vec action = ROW(w->action, a)[j], log_deviation = ROW(w->log_deviation, a)[j];
+        Vec worth = temperature * w->share[j], place = (log_deviation - LOG_MIDDLE) / LOG_REACH;
+        Vec slope = ROW(w->action_slope, a)[j] += 2 * worth * action;
+        ROW(w->slope, actions + a)[j] =
+            (slope * ROW(w->nudge, a)[j] - worth) * LOG_REACH * (1 - place * place);
+        Vec narrowing = 1.0001f - action * action;
+        FOR(lane, LANES) narrowing[lane] = logf(narrowing[lane]);
+        entropy += w->share[j] * (log_deviation + narrowing);
+    }
+    float lack = l->entropy - total(entropy) / actions;
+    *l->log_temperature += l->temperature_rate * (lack > 1 ? 1 : lack < -1 ? -1 : lack);
+}
+
 static void train_actor(Work *w) {
     const Learner *l = w->learner;
     const Stack *critics = &l->critics;
     const Layer *entry = &critics->layers[0];
-    int64_t actions = outputs(&l->actor), quantiles = outputs(critics), n = entry->outputs;
+    int64_t actions = action_count(l), quantiles = outputs(critics), n = entry->outputs;
     float each = 1.0f / (critics->count * quantiles), penalty = 2 * l->saturation_penalty / actions;
     Vec *raw = forward(w, &w->actor, &l->actor, 0, CURRENT);
-    FOR(a, actions) FOR(j, w->span) {
-        ROW(w->action, a)[j] = squash(ROW(raw, a)[j]), ROW(w->action_slope, a)[j] = ZERO;
-    }
+    if (l->log_temperature) sample(w, raw);
+    else FOR(a, actions) FOR(j, w->span) ROW(w->action, a)[j] = squash(ROW(raw, a)[j]);
+    FOR(a, actions) FOR(j, w->span) ROW(w->action_slope, a)[j] = ZERO;
     FOR(c, critics->count) {
         forward(w, &w->critic, critics, c, CURRENT);
         FOR(i, quantiles) FOR(j, w->span) ROW(w->slope, i)[j] = -each * w->share[j];
@@ -438,8 +505,11 @@ static void train_actor(Work *w) {
     }
     FOR(a, actions) FOR(j, w->span) {
         Vec action = ROW(w->action, a)[j];
-        ROW(w->slope, a)[j] = ROW(w->action_slope, a)[j] * (1 - action * action) +
-                              penalty * w->share[j] * ROW(raw, a)[j];
+        ROW(w->action_slope, a)[j] *= 1 - action * action;
+    }
+    if (l->log_temperature) reward_entropy(w);
+    FOR(a, actions) FOR(j, w->span) {
+        ROW(w->slope, a)[j] = ROW(w->action_slope, a)[j] + penalty * w->share[j] * ROW(raw, a)[j];
     }
     Adam adam = next_step(&l->actor);
     backward(w, &w->actor, &l->actor, 0, &adam);
@@ -452,7 +522,7 @@ int learn(const Learner *l, int64_t done, int64_t count, const float *observatio
           const float *action, const float *reward, const float *next_observation,
           const float *discount, const float *noise, const float *weight, float *errors,
           double *report) {
-    int64_t batch = l->batch, inputs = l->actor.layers[0].inputs, actions = outputs(&l->actor);
+    int64_t batch = l->batch, inputs = l->actor.layers[0].inputs, actions = action_count(l);
     Work work = {.learner = l, .span = span(batch), .pitch = pitch(batch)}, *w = &work;
     void *memory;
     if (posix_memalign(&memory, 64, lay_out(w, NULL) * sizeof(Vec))) return 0;

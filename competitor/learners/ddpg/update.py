@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from competitor.learners.adam import Adam
 from competitor.learners.ddpg import DDPGSettings, fused
+from competitor.learners.ddpg.entropy import Temperature, sample
 from competitor.learners.encoder import Encoder
 from competitor.learners.graphs import Graphed
 from competitor.learners.learner import Lesson, TorchLearner, View, follow
@@ -21,7 +22,7 @@ from competitor.memory.batches import Batches, Extras
 from competitor.policy.ace import Member
 from competitor.policy.network import with_outputs
 from competitor.policy.spec import Perceptron, Weights
-from competitor.rollout.actors import ActionNoise, Actor
+from competitor.rollout.actors import ActionNoise, Actor, Stochastic
 from competitor.rollout.settings import NoiseSettings
 
 
@@ -45,7 +46,9 @@ class DDPG(TorchLearner):
         generator = torch.Generator().manual_seed(seed)
         self.encoder = Encoder(inputs, view or View(), generator).to(device)
         seen, hidden = self.encoder.size, [s.hidden] * s.layers
-        self.actor = Stack(Perceptron((seen, *hidden, actions), s.layer_norm), generator).to(device)
+        outputs = 2 * actions if s.deviation else actions
+        self.actor = Stack(Perceptron((seen, *hidden, outputs), s.layer_norm), generator).to(device)
+        hidden = [s.critic_hidden or s.hidden] * s.layers
         critics = Perceptron((seen + actions, *hidden, s.quantiles), s.layer_norm, s.critics)
         self.critics = Stack(critics, generator).to(device)
         self.slow_encoder = copy.deepcopy(self.encoder)
@@ -60,6 +63,8 @@ class DDPG(TorchLearner):
         self._critic_optimiser = self.keep(
             "critics", Adam(self._valuers, s.critic_lr), self._slow_valuers
         )
+        self.temperature = Temperature(s.deviation, device) if s.deviation else None
+        self.tensors |= {"log_temperature": self.temperature.log} if self.temperature else {}
         self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
         self._graphs: dict[tuple[bool, int], Graphed] = {}
         self._widths = inputs, actions
@@ -75,7 +80,8 @@ class DDPG(TorchLearner):
         self, batches: Batches, rng: np.random.Generator, extras: Extras | None = None
     ) -> Lesson:
         self._check(batches)
-        noise = rng.standard_normal(batches.action.shape, np.float32) * self.settings.target_noise
+        noise = rng.standard_normal(batches.action.shape, np.float32)
+        noise *= 1 if self.temperature else self.settings.target_noise
         weight = np.ones(noise.shape[:2], np.float32)
         if extras and extras.weight is not None:
             weight *= extras.weight
@@ -128,7 +134,10 @@ class DDPG(TorchLearner):
 
         with torch.no_grad():
             next_observation = self.slow_encoder(next_observation)
-            next_action = (self.slow_actor(next_observation)[0].tanh() + noise).clamp(-1, 1)
+            raw = self.slow_actor(next_observation)[0]
+            next_action = (
+                sample(raw, noise)[0] if s.deviation else (raw.tanh() + noise).clamp(-1, 1)
+            )
             future = self.slow_critics(torch.cat([next_observation, next_action], 1))
             future = future.transpose(0, 1).flatten(1)  # [batch, critics * quantiles]
             if s.dropped_quantiles:  # with two plain critics, dropping one is TD3's minimum
@@ -141,16 +150,21 @@ class DDPG(TorchLearner):
         self._critic_optimiser.minimise(critic_loss)
 
         if actor_too:
-            observation = observation.detach()
-            raw = self.actor(observation)[0]
-            value = self.critics(torch.cat([observation, raw.tanh()], 1)).mean()
-            self._actor_optimiser.minimise(s.saturation_penalty * raw.square().mean() - value)
+            self._actor_optimiser.minimise(self._actor_loss(observation.detach(), noise))
 
         follow(self._slow_valuers, self._valuers, s.tau)
         if s.target_actor:
             follow(self.slow_actor, self.actor, s.tau)
         q = q.detach()
         return q.mean(), critic_loss.detach(), (q.mean((0, 2)) - target.mean(1)).abs()
+
+    def _actor_loss(self, observation: Tensor, noise: Tensor) -> Tensor:
+        raw = self.actor(observation)[0]
+        drawn = sample(raw, noise) if self.temperature else None
+        value = self.critics(torch.cat([observation, drawn[0] if drawn else raw.tanh()], 1)).mean()
+        if self.temperature and drawn:
+            value = value + self.temperature.bonus(*drawn)
+        return self.settings.saturation_penalty * raw[:, : noise.shape[1]].square().mean() - value
 
     def _critic_losses(self, q: Tensor, target: Tensor) -> Tensor:
         # Each output against each target: [critics, batch, quantiles, targets].
@@ -161,6 +175,8 @@ class DDPG(TorchLearner):
         return weight * functional.huber_loss(q, target, reduction="none")
 
     def explorer(self, step: int, noise: NoiseSettings, rng: np.random.Generator) -> Actor:
+        if self.temperature:
+            return Stochastic(self.settings.deviation or 0, noise.noise_correlation)
         return ActionNoise(rng.uniform(0, noise.noise), noise.noise_correlation)
 
     def networks(self) -> dict[str, Weights]:
@@ -168,13 +184,20 @@ class DDPG(TorchLearner):
         critics = self.critics.weights()
         first = Weights(replace(critics.spec, count=1), {n: a[:1] for n, a in critics.items()})
         critic = with_outputs(first, lambda array: array.mean(-1, keepdims=True))
-        return {"actor": self.actor.weights(), "critic": critic, "encoder": self.encoder.weights()}
+        parts = {"actor": self.actor.weights(), "critic": critic, "encoder": self.encoder.weights()}
+        if self.temperature:
+            means = with_outputs(parts["actor"], lambda array: array[..., : self._widths[1]].copy())
+            parts |= {"actor": means, "explorer": parts["actor"]}
+        return parts
 
     def adopt(self, member: Member) -> None:
         """Every quantile of every critic starts from the member's one Q value."""
         self.encoder.adopt(member.encoder)
         self.slow_encoder.adopt(member.encoder)
+        actor = member.actor
+        if self.temperature:
+            actor = with_outputs(actor, lambda array: np.concatenate([array, 0 * array], -1))
         for stack in (self.actor, self.slow_actor):
-            stack.adopt(member.actor)
+            stack.adopt(actor)
         for stack in (self.critics, self.slow_critics):
             stack.adopt(member.critic)

@@ -58,6 +58,8 @@ def odd_settings(draw):
     critics, quantiles = draw(st.integers(1, 3)), draw(st.sampled_from([1, 2, 7, 16, 25]))
     return {
         "hidden": draw(st.integers(3, 50)),
+        "critic_hidden": draw(st.none() | st.integers(3, 50)),
+        "deviation": draw(st.sampled_from([None, 0.05, 0.3])),
         "layers": draw(st.integers(1, 3)),
         "layer_norm": draw(st.booleans()),
         "critics": critics,
@@ -72,7 +74,16 @@ def odd_settings(draw):
     }
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@pytest.fixture(scope="module", params=["widest", "narrow"])
+def each_width(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "narrow":
+            patch.setattr(fused, "_entry", lambda library: library.learn)
+        yield
+
+
+@pytest.mark.usefixtures("each_width")
+@settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(odd_settings(), st.integers(1, 70), st.integers(1, 60), st.integers(1, 19))
 @example({}, 128, 22, 6)
 @example({"dropped_quantiles": 1}, 128, 22, 6)
