@@ -47,6 +47,8 @@ class Config:
             raise SettingsError(
                 f"--algo {name} declares {taken!r}, which every run has. Rename it."
             )
+        stages = RunSettings.pick({"stage": given.get("stage", ())}).stage
+        values = {**curriculum.changes(stages, curriculum.RATES), **values}
         for foreign in _foreign(algorithm, values):
             owners = [n for n in ours if not _foreign(ours[n], {foreign: values[foreign]})]
             if not owners:
@@ -95,7 +97,8 @@ class Config:
             changes["steps"] = min(following.get("at_step", s.steps), s.steps)
             changes["target_reward"] = following.get("at_score")
             changes["validate_interval"] = s.validation_steps
-        return Config(replace(s, **changes), self.own)
+        rates = curriculum.changes(s.stage[:stage], curriculum.RATES)
+        return Config(replace(s, **changes), {**self.own, **rates})
 
     def stages(self, first: int = 0) -> list[RunSettings]:
         return [self.at(stage).run for stage in range(first, len(self.run.stage) + 1)]

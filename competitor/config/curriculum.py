@@ -11,7 +11,8 @@ from envfarm.commandline import excess
 
 MOST_STAGES = 100
 SETTINGS = ("shape", "shaper", "action_repeat")  # those of the run that a stage may change
-_KEYS = ("at_step", "at_score", "env_args", "keep_memory", *SETTINGS)
+RATES = ("actor_lr", "critic_lr")  # and those of the learner
+_KEYS = ("at_step", "at_score", "env_args", "keep_memory", *SETTINGS, *RATES)
 
 Stage = Mapping[str, Any]
 
@@ -48,7 +49,11 @@ def _stage(item: Any) -> Stage:
     if "at_step" not in stage and "at_score" not in stage:
         raise SettingsError("It needs at_step or at_score, to say when it begins.")
     kind: type
-    for key, kind, low in (("at_step", int, 1), ("at_score", float, None)):
+    for key, kind, low in (
+        ("at_step", int, 1),
+        ("at_score", float, None),
+        *((rate, float, 0) for rate in RATES),
+    ):
         if key in stage:
             stage[key] = number(key, stage[key], kind, low)
     for key, kind in (("env_args", dict), ("keep_memory", bool)):
@@ -59,9 +64,9 @@ def _stage(item: Any) -> Stage:
     return json.loads(json.dumps(stage))  # as it will read back from the run
 
 
-def changes(stages: Sequence[Stage]) -> dict[str, Any]:
+def changes(stages: Sequence[Stage], names: Sequence[str] = SETTINGS) -> dict[str, Any]:
     """The settings that these stages leave changed."""
-    return {name: stage[name] for stage in stages for name in SETTINGS if name in stage}
+    return {name: stage[name] for stage in stages for name in names if name in stage}
 
 
 def env_args(stages: Sequence[Stage]) -> dict[str, Any]:

@@ -71,7 +71,8 @@ class Trainer:
         self._settings = s = run.current.run
         self._rng = np.random.default_rng(s.seed)
         self._pace = Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else s.run_ahead)
-        self.heads = heads_for(run.config, run.pipeline, self._rng, run.symmetry)
+        config = Config(run.config.run, run.current.own)  # with this stage's learning rates
+        self.heads = heads_for(config, run.pipeline, self._rng, run.symmetry)
         self._collection = Collection(s, self.heads, self._rng)
         self._validation = Validation(run, self._validated)
         self._checkpoints = Checkpoints(run, self.heads.memory.ring)

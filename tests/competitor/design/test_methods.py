@@ -258,6 +258,21 @@ def test_a_curriculum_changes_at_a_step_or_a_score_and_resumes_in_its_stage(farm
         competitor.train(resume=run, stage=["at_step = 7"])
 
 
+def test_a_stage_changes_a_learning_rate_if_the_learner_has_it(train):
+    settings = {"steps": 600, "validate_interval": 200, "averaging": 0, "reproducible": True}
+    run = train(stage="at_step = 400, actor_lr = 0", **settings)
+    first, second, third = (
+        np.concatenate([a.ravel() for a in run.agent(step).policy.members[0].actor.values()])
+        for step in run.snapshots
+    )
+    assert abs(second - first).max() > 1e-3
+    assert third.tolist() == second.tolist()
+    with pytest.raises(SettingsError, match="--actor-lr means nothing to --algo dqn"):
+        Config.of({"algo": "dqn", "stage": "at_step = 5, actor_lr = 1e-4"})
+    with pytest.raises(SettingsError, match="Stage 1: critic_lr must be at least 0"):
+        Config.of({"stage": "at_step = 5, critic_lr = -1"})
+
+
 def test_a_stage_that_would_break_a_stateless_run_is_refused():
     with pytest.raises(SettingsError, match="--stateless rules out"):
         Config.of({"stateless": True, "stage": "at_step = 5, action_repeat = 2"}).at(1)
