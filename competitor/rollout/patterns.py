@@ -11,6 +11,9 @@ def matching(option: str, pattern: str, names: Sequence[str]) -> list[int]:
     """A pattern names a feature, or all below a path such as `body_pos.pelvis`. `*` is any text."""
     pieces = pattern.strip().lower().split("*")
     found = [i for i, name in enumerate(names) if _matches(pieces, name.lower())]
+    if not found:  # a value may always be given by its place
+        kind = "action" if pieces[0].startswith("action") else "observation"
+        found = [i for i in range(len(names)) if _matches(pieces, f"{kind}[{i}]")]
     if not found:
         paths = {path for name in names for path in _paths(name)}
         near = difflib.get_close_matches(pattern, paths, n=1)

@@ -73,6 +73,17 @@ FAMILIES = (
         {"myoElbowPose1D6MRandom-v0": "MyoChallenge 2026: hold an elbow angle, with 6 muscles"},
     ),
     Family(
+        "MuJoCo",
+        "'gymnasium[mujoco]'",
+        "mujoco",
+        "gymnasium.envs.mujoco",
+        {
+            "HalfCheetah-v5": "Run on a front and a back leg, with 6 motors",
+            "Ant-v5": "Walk on four legs, with 8 motors",
+            "Humanoid-v5": "Walk on two legs, with 17 motors",
+        },
+    ),
+    Family(
         "PyBullet",
         "pybullet-envs-gymnasium",
         "pybullet_envs_gymnasium",

@@ -17,7 +17,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envfarm.envs import handed, ids, views
+from envfarm.envs import handed, ids, myo, views
 from envfarm.envs.simulator import Simulator, takes
 from envfarm.errors import EnvfarmError, NeedsArguments, SimulatorFault, UnknownEnv, summary
 
@@ -77,11 +77,13 @@ def _create(
         if seed.default is seed.empty:
             arguments.setdefault("seed", secrets.randbits(31))
     _check_arguments(env_id, create, arguments)
+    myo.keep_no_log()
     try:
         env = create(**arguments)
     except gymnasium.error.UnregisteredEnv:  # a factory has called `gymnasium.make`
         _register_all()
         env = create(**arguments)
+    myo.keep_no_log()  # where the factory has only now imported it
     simulator = Simulator(env, time_limit, render_mode, own_process=True)
     if render_mode == "human" and simulator.unwrapped is not simulator:
         # The client keeps the pace, so the env must not sleep as well.

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from envfarm.envs import bullet, spaces
+from envfarm.envs import bullet, myo, spaces
 from envfarm.envs.arrays import numbers
 from envfarm.envs.layout import distinct
 from envfarm.envs.skip import Step
@@ -78,6 +78,8 @@ class Simulator(gymnasium.Env[Any, Any]):
     def names(self) -> dict[str, list[str]]:
         """`observation_names` and `action_names`, of the flat values, where the env has them."""
         found = bullet.names(self.innermost) if bullet.is_walker(self.innermost) else {}
+        if myo.is_myo(self.innermost):
+            found = myo.names(self.innermost)
         for layer in reversed(self.layers):
             for kind in ("observation_names", "action_names"):
                 given = getattr(layer, "__dict__", {}).get(kind, getattr(type(layer), kind, None))

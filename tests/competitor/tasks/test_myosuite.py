@@ -8,7 +8,10 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from support import TINY, flags, serving, succeeds
 
+from competitor.memory.symmetry import partners
+from competitor.rollout.patterns import matching
 from envfarm import Farmer
+from envfarm.envs import catalogue
 
 pytest.importorskip("myosuite")
 
@@ -60,3 +63,27 @@ def test_the_elbow_keeps_to_the_graders_range_and_rehearses_as_it_evaluates(tmp_
     evaluated = json.loads(succeeds("competitor", "evaluate", run, "--workers", 1, *episodes))
     assert (rehearsed["clipped"], rehearsed["solved"]) == (0, evaluated["solved"])
     assert rehearsed["returns"] == pytest.approx(evaluated["returns"], rel=1e-3)
+
+
+def test_the_legs_values_have_their_real_names_and_can_still_be_given_by_place():
+    env, observation = catalogue.make("myoLegWalk-v0", {})
+    for _ in range(3):
+        observation = env.step(np.linspace(-1, 1, 80, dtype=np.float32))[0]
+    names, data = env.names(), env.innermost.data
+    features = names["observation_names"]
+    seen = dict(zip(features, observation, strict=True))
+    assert [
+        seen["qpos_without_xy.knee_angle_l"],
+        seen["muscle_length.soleus_r"],
+        seen["feet_heights.talus_l"],
+    ] == pytest.approx(
+        [
+            data.joint("knee_angle_l").qpos[0],
+            data.actuator("soleus_r").length[0],
+            data.body("talus_l").xpos[2],
+        ]
+    )
+    assert names["action_names"].index("soleus_r") == data.actuator("soleus_r").id
+    assert None not in partners(features) + partners(names["action_names"])
+    assert len(matching("--drop", "muscle_force", features)) == 80
+    assert matching("--keep", "observation[7]", features) == [7]

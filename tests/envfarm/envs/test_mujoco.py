@@ -3,6 +3,7 @@
 from ctypes.util import find_library
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
 from envfarm import EnvfarmError, SimulatorFault
@@ -40,3 +41,11 @@ def test_where_it_cannot_draw_the_first_line_names_the_fix(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "glfw")
     with pytest.raises(SimulatorFault, match=r"^.*MUJOCO_GL=egl"):
         draw()
+
+
+def test_its_warnings_leave_no_file_in_the_users_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with EmbeddedFarm("Hopper-v5", {}, 1) as farm, farm.farmer().acq_env() as env:
+        env.reset(seed=0)
+        env.step(np.full(3, np.nan, np.float32))  # which MuJoCo warns of
+    assert not list(tmp_path.iterdir())
