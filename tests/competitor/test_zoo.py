@@ -54,6 +54,12 @@ def test_the_runner_runs_on_the_twin():
 
 
 @needs_opensim
+def test_the_prosthetic_walker_lasts_round_1_on_the_twin():
+    agent = competitor.load("zoo:OsimProsthetics-v0")
+    assert agent.play(gymnasium.make(agent.task.id, engine="twin"), seed=0).reward > 1700
+
+
+@needs_opensim
 def test_the_runner_sets_off_on_opensim_as_on_the_twin():
     agent = competitor.load(RUN)
     real, twin = (
