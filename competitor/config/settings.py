@@ -39,7 +39,7 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     seed: int = setting(0, "seed of the weights, episodes and noise", low=0)
     algo: str = setting(
         "ddpg",
-        "the learner, which brings defaults of its own; dqn for discrete actions",
+        "the learner, with defaults of its own; dqn for discrete actions, tqc for big bodies",
         read=lambda name, value: text(name, value).lower(),
         form="NAME",
     )

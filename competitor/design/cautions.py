@@ -62,6 +62,7 @@ def about_settings(
         ("vote", s.ace < 2 and s.heads == 1, "with one actor"),
         ("film target_reward", not s.validate_episodes, "with --validate-episodes 0"),
         ("noise_correlation parameter_noise_share", not s.noise, "with --noise 0"),
+        ("noise target_noise", config.own.get("deviation"), "on an actor with a --deviation"),
         ("run_ahead", s.reproducible, "with --reproducible"),
         (f"step_timeout {' '.join(s.recycling)}", on_farms, "on farms, which have their own"),
     ):

@@ -7,9 +7,11 @@ from typing import Any
 from gymnasium.spaces import Box, Discrete
 
 from competitor.config.config import Config
+from competitor.config.settings import RunSettings
 from competitor.design.pictures import picture_of
 from competitor.errors import SettingsError
 from competitor.learners import registry
+from competitor.learners.algorithm import Situation
 from competitor.memory.settings import DrawSettings
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.hindsight import Goals
@@ -34,13 +36,20 @@ def first_algorithm(chooses: bool) -> str:
     return next(name for name, one in registry.built_in().items() if one.chooses == chooses)
 
 
-def suggestions(env: LeasedEnv) -> dict[str, Any]:
+def suggestions(env: LeasedEnv, s: RunSettings, given: Collection[str]) -> dict[str, Any]:
+    """`s` holds what was `given`, over the env's preset."""
     space = env.action_space
     few = isinstance(space, Discrete) or 0 < combinations(space) <= FEW_COMBINATIONS
     found: dict[str, Any] = {"algo": first_algorithm(chooses=few)}
     picture = picture_of(env.example_observation)
     if picture and min(picture.source[:2]) >= _LEAST_PICTURE:
         found["pixels"] = min(max(picture.source[:2]), USUAL_SIDE)
+    elif isinstance(space, Box) and not s.pixels:
+        decisions = (s.max_episode_length or env.time_limit or 0) / s.action_repeat
+        situation = Situation(math.prod(space.shape), decisions, s.steps, given)
+        for name, algorithm in registry.built_in().items():
+            if algorithm.claims and algorithm.claims(situation):
+                found["algo"] = name
     return found
 
 

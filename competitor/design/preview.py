@@ -32,7 +32,7 @@ def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str
     with Leases(task, request.farm, request.key_file, 1, *options) as leases:
         [env] = leases.take()
         pipeline, names, symmetry = design(
-            env, Config.of(request.settings, suggestions(env) | defaults)
+            env, Config.of(request.settings, suggestions(env, s, request.settings) | defaults)
         )
         first = pipeline.sight().push(pipeline.layout.flatten(env.reset(seed=0)[0]))[-1]
     listing = _listing(pipeline, names, env.action_names, symmetry)

@@ -1,9 +1,9 @@
 """How a learner is declared. This needs no torch, so that `--help` and `status` stay quick."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from competitor.learners.settings import LearnerSettings
 
@@ -16,6 +16,15 @@ CHOOSING = {  # the defaults that suit them
     "vote": "mean",
     "layer_norm": False,
 }
+
+
+class Situation(NamedTuple):
+    """A new run on continuous actions, for which no --algo was named."""
+
+    actions: int
+    decisions: float  # in the longest episode; 0 if the env declares no limit
+    steps: int  # in the run
+    given: Collection[str]  # the settings that its user chose
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class Algorithm:
     between: bool = False  # it needs the steps within an n-step return
     unused: tuple[str, ...] = ()  # run settings that mean nothing to it
     rank: int = 100  # of those that suit an env, the lowest is its default
+    claims: Callable[[Situation], bool] | None = None  # where it is the default, whatever its rank
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.learner) if isinstance(self.learner, str) else self.learner

@@ -48,7 +48,8 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
             raise SettingsError(f"{flag(name)} comes with the weights of {source}. Leave it out.")
     kind = bool(newest.choice), bool(newest.shared)
     kin = [name for name, one in registry.built_in().items() if (one.chooses, one.shares) == kind]
-    keeps = "algo" in old and (newest.choice or old["algo"] not in kin)
+    plain = [name for name in kin if not registry.find(name).claims]
+    keeps = "algo" in old and (newest.choice or old["algo"] not in plain)
     algo = given.get("algo", old["algo"] if keeps else kin[0])
     if keeps and "algo" not in given and algo not in (*registry.built_in(), *registry.installed()):
         raise SettingsError(
@@ -59,6 +60,14 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
         raise SettingsError(
             f"The networks of {source} do not suit --algo {algo}. Use {' or '.join(kin)}."
         )
+    if newest.critic and not newest.choice:
+        width = newest.critic.spec.sizes[1]
+        if given.get("critic_hidden") not in (None, width):
+            raise SettingsError(
+                f"--critic-hidden comes with the weights of {source}. Leave it out."
+            )
+        if width != fixed["hidden"] or "critic_hidden" in algorithm.settings.names():
+            fixed["critic_hidden"] = width
     return fixed | skip | {"algo": algo}
 
 

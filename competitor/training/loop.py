@@ -107,7 +107,8 @@ class Trainer:
         stage = f"stage {run.stage}; " if self._settings.stage else ""
         greeting = (
             f"Training {run.task.id} in {run.path} from step {self.steps}; {stage}"
-            f"simulators: {len(self._crew.lanes)}; learner: {self.heads.path}."
+            f"simulators: {len(self._crew.lanes)}; learner: {self.heads.path}; "
+            f"algo: {self._settings.algo}."
         )
         self._listeners.emit("note", events.Note(self.steps, greeting))
         try:

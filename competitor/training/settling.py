@@ -67,7 +67,8 @@ def settle(p: Plan, leases: Leases, envs: list[LeasedEnv]) -> tuple[Record, Setu
 
 
 def _new(p: Plan, env: LeasedEnv) -> Design:
-    defaults, asked = suggestions(env) | preset(p.task.id), p.config.values()
+    defaults = suggestions(env, p.config.run, p.given) | preset(p.task.id)
+    asked = p.config.values()
     # Commands from before there was an encoder may have these, and must keep working.
     flat = [name for name in ("averaging", "normaliser_steps") if name in p.given and asked[name]]
     if flat and defaults.pop("pixels", None) and "pixels" not in p.given:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from competitor.errors import SettingsError
-from competitor.learners.algorithm import Algorithm
+from competitor.learners.algorithm import Algorithm, Situation
 from competitor.learners.settings import ActorSettings, ReplaySettings
 from competitor.settings import setting
 
@@ -68,9 +68,31 @@ CLASSIC: dict[str, Any] = {
     "saturation_penalty": 0.0,
 }
 
+# For big bodies: a stochastic actor with wide, truncated quantile critics (arXiv 2005.04269).
+TQC: dict[str, Any] = {
+    "critic_hidden": 256,
+    "deviation": 0.08,  # with more, or a shorter warm-up, a cheetah learns to slide on its back
+    "warmup": 10_000,
+    "discount": 0.99,
+    "n_step": 3,
+    "dropped_quantiles": 4,
+    "saturation_penalty": 0.0,
+    "noise_correlation": 0.0,
+}
+# Whoever gives one of these has plain DDPG in mind.
+_OF_DDPG = {"noise", "parameter_noise_share", "target_noise", "critics", "quantiles", "hindsight"}
+
+
+def _is_big(s: Situation) -> bool:
+    return (
+        s.actions >= 6 and s.decisions >= 1000 and s.steps >= 50_000 and not _OF_DDPG & {*s.given}
+    )
+
+
 _LEARNER = f"{__name__}.update:DDPG"
 _PLAIN_RUN = {"recency": 0, "centre_rewards": False, "averaging": 0}
 ALGORITHMS = {
     "ddpg": Algorithm(_LEARNER, DDPGSettings, rank=1),
+    "tqc": Algorithm(_LEARNER, DDPGSettings, TQC, rank=7, claims=_is_big),
     "classic-ddpg": Algorithm(_LEARNER, DDPGSettings, CLASSIC | _PLAIN_RUN, rank=2),
 }

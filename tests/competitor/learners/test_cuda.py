@@ -14,13 +14,14 @@ TWO_GOALS = {"maze": "room", "task_args": [{"goal": 0}, {"goal": 1}]}
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-def test_replayed_graphs_make_the_updates_that_the_cpu_does():
+@pytest.mark.parametrize("deviation", [None, 0.1])
+def test_replayed_graphs_make_the_updates_that_the_cpu_does(deviation):
     rng = np.random.default_rng(0)
     shapes = (6, 32, 5), (6, 32, 2), (6, 32), (6, 32, 5), (6, 32)
     batches = Batches(*(rng.random(shape, np.float32) for shape in shapes))
     states = []
     for device in ("cpu", "cuda"):
-        learner = DDPG(DDPGSettings(hidden=32, fused=False), 5, 2, 0, device)
+        learner = DDPG(DDPGSettings(hidden=32, deviation=deviation, fused=False), 5, 2, 0, device)
         learner.learn(batches, np.random.default_rng(1))
         states.append(learner.state())
     for name, array in states[0].items():
