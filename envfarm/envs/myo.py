@@ -57,7 +57,7 @@ def _parts(env: Any, key: str, size: int, actuators: list[str]) -> list[str]:
 
 
 def _coordinates(model: Any, parts: tuple[tuple[str, ...], ...]) -> list[str]:
-    found = []
+    found: list[str] = []
     for i, kind in enumerate(model.jnt_type):
         name = model.joint(i).name or str(i)
         found += [f"{name}.{part}" for part in parts[kind]] if kind < len(parts) else [name]
