@@ -3,16 +3,16 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from competitor import zoo
 from competitor.config.request import with_wrappers
 from competitor.errors import AgentError
 from competitor.policy.task import Task
 from competitor.runs.agent import Agent
 from competitor.runs.relocation import relocated
 from competitor.runs.run import Run
-from envfarm import limits
+from competitor.tasks.presets import as_scored, patience
 from envfarm.envs import handed, ids
 
 
@@ -61,8 +61,8 @@ def choose(
                 f"{source} was trained on {' '.join(map(repr, codes))}, and an agent file alone "
                 f"never causes an import. If you trust that code, name it with {option}."
             )
-    task = replace(task, args=task.args | given)
-    step_timeout = run.config.run.step_timeout if run else limits.STEP_TIMEOUT
+    task = replace(task, args=as_scored(task.id, task.args) | given)
+    step_timeout = run.config.run.step_timeout if run else patience(task.id)
     return Choice(agent, label, task, home, step_timeout)
 
 
@@ -85,7 +85,7 @@ def is_harmless(code_id: str) -> bool:
 
 
 def _open(source: str | os.PathLike[str], pick: str | int | None) -> tuple[Agent, str, Run | None]:
-    path = Path(source)
+    path = zoo.locate(source)
     if path.is_dir():
         run = Run(path)
         name = str(pick).lower() if pick is not None else run.default_pick
@@ -95,7 +95,7 @@ def _open(source: str | os.PathLike[str], pick: str | int | None) -> tuple[Agent
         raise AgentError(f"There is no run or agent file at {path}. Check the path.")
     if pick is not None:
         raise AgentError(
-            f"{path} is one agent, so there is nothing to --pick. Name its run instead."
+            f"{source} is one agent, so there is nothing to --pick. Name its run instead."
         )
     agent = Agent.read(path)
-    return agent, f"{path}: {agent}", None
+    return agent, f"{source}: {agent}", None

@@ -1,8 +1,10 @@
 """Settings that belong to a family of simulators. Config files and flags override them."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from envfarm import limits
 from envfarm.envs import ids
 
 _PRESETS: dict[str, dict[str, Any]] = {
@@ -34,8 +36,28 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "validate_episodes": 2,
     },
 }
+# Arguments that make a task harder to train on, and are no part of it as it is scored.
+_TRAINING_ONLY = {
+    r"Osim(Run|Prosthetics)-v0": ("push", "vary_strength", "knee_penalty", "chatter_penalty")
+}
+# Seconds that a frame may take in scoring. OpenSim can spend minutes on one of a running gait.
+_PATIENCE = {r"Osim(Run|Prosthetics)-v0": 1800.0}
 
 
 def preset(env_id: str) -> dict[str, Any]:
     name = ids.split(env_id)[1]
     return next((dict(values) for key, values in _PRESETS.items() if re.fullmatch(key, name)), {})
+
+
+def as_scored(env_id: str, args: Mapping[str, Any]) -> dict[str, Any]:
+    """The env's arguments, without those that are only for training."""
+    name = ids.split(env_id)[1]
+    aids = next((aids for key, aids in _TRAINING_ONLY.items() if re.fullmatch(key, name)), ())
+    return {key: value for key, value in args.items() if key not in aids}
+
+
+def patience(env_id: str) -> float:
+    """The step timeout of an agent that has no run to give one."""
+    name = ids.split(env_id)[1]
+    found = (seconds for key, seconds in _PATIENCE.items() if re.fullmatch(key, name))
+    return next(found, limits.STEP_TIMEOUT)
