@@ -122,9 +122,7 @@ class Layout:
 
     def flatten(self, observation: Any) -> np.ndarray:
         """A new float32 vector, which shares no memory with the observation."""
-        if (
-            self._sizes
-        ):  # arrays of the right sizes, which is usual, are joined several times sooner
+        if self._sizes:  # the usual case: arrays of the right sizes are joined far sooner
             try:
                 parts = [reduce(getitem, leaf.path, observation) for leaf in self.leaves]
                 if [part.size for part in parts] == self._sizes:
