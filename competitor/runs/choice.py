@@ -12,7 +12,6 @@ from competitor.policy.task import Task
 from competitor.runs.agent import Agent
 from competitor.runs.relocation import relocated
 from competitor.runs.run import Run
-from competitor.tasks.presets import as_scored, patience
 from envfarm.envs import handed, ids
 
 
@@ -39,6 +38,8 @@ def choose(
     env_args: Mapping[str, Any] | None,
     wrappers: Any = None,
 ) -> Choice:
+    from competitor.tasks.presets import as_scored, patience  # Gymnasium, which `load` does without
+
     agent, label, run = _open(source, pick)
     task, home, given = agent.task, None, with_wrappers(env_args, wrappers)
     if run:  # in a curriculum, each agent has the arguments of its own stage

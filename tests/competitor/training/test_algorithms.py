@@ -160,7 +160,7 @@ def test_distral_has_a_curve_for_each_task_and_hands_its_shared_policy_to_a_new_
         (POLE, {}, {"pixels": 32}, "observe_screen=true"),
         (POLE, {}, {"mirror": True}, "continuous actions"),
         (BITS, {}, {"hindsight": "future", "n_step": 3}, "Use --n-step 1"),
-        (BITS, {"observe_screen": True}, {}, "gives a picture"),
+        (BITS, {"observe_screen": True}, {}, "returns a picture"),
         (GRID, {"observe_screen": "no"}, {}, "true or false"),
         (POLE, {}, {"priority": 0.5, "recency": 3}, "--recency has no effect with --priority"),
         (BITS, {"task_args": [{}, {}]}, {"hindsight": "final"}, "within several tasks"),
