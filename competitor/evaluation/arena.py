@@ -14,7 +14,7 @@ from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.window import Window
 from competitor.rollout.actors import ActionNoise
-from competitor.rollout.bout import ENDLESS_FRAME_LIMIT
+from competitor.rollout.bout import cut_at
 from competitor.rollout.messages import Job, Setup, Start
 from competitor.runs.choice import Choice
 from competitor.workers.crew import Crew
@@ -93,7 +93,7 @@ def open_arena(
         task, farm, key_file, workers, choice.home, choice.step_timeout, allow_mismatch
     ) as leases:
         envs = leases.take(episodes)
-        limit = task.frame_limit or (None if envs[0].time_limit else ENDLESS_FRAME_LIMIT)
+        limit = cut_at(task.frame_limit, envs[0].time_limit)
         with Crew(envs, len(envs), leases, Setup(pipeline, limit)) as crew:
             yield Arena(crew, pipeline)
 

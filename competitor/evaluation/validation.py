@@ -155,8 +155,8 @@ class Validation:
         s, before = self._settings, list(self._joined)
         self._joined = scores | {snapshot: score}
         sound = [one for one, known in self._joined.items() if not self._trails(known, COLLAPSED)]
-        votes = any(member.critic or member.choice for member in snapshot.members)
-        best = self._ranked(sound)[: s.ace and max(votes * s.ace // s.heads, 1)]
+        room = s.ace // s.heads if any(member.votes for member in snapshot.members) else 1
+        best = self._ranked(sound)[: s.ace and max(room, 1)]
         if set(best) == set(before):
             self._joined = scores
         else:

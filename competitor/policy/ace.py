@@ -53,6 +53,10 @@ class Member:
                 spec = kind.describing(arrays) if arrays else None
                 object.__setattr__(self, part, Weights(spec, arrays))
 
+    @property
+    def votes(self) -> bool:
+        return bool(self.critic or self.choice)
+
     def specs(self) -> dict[str, Any]:
         return {part: spec_to_data(spec) for part in _PARTS if (spec := getattr(self, part).spec)}
 
@@ -116,7 +120,7 @@ class Ensemble:
         self.members = tuple(members)
         self.vote = vote
         self.chooses = any(member.choice for member in self.members)
-        self._voters = np.flatnonzero([bool(m.critic or m.choice) for m in self.members])
+        self._voters = np.flatnonzero([member.votes for member in self.members])
 
     @property
     def actors(self) -> int:

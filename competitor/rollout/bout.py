@@ -20,6 +20,11 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _PRIZE = 5  # times any earlier reward
 
 
+def cut_at(asked: int | None, time_limit: int | None) -> int | None:
+    """The frame at which we end an episode. None leaves it to the env's own `time_limit`."""
+    return asked or (None if time_limit else ENDLESS_FRAME_LIMIT)
+
+
 class _Score(NamedTuple):
     reward: float  # the real return, never shaped
     length: int  # simulator frames

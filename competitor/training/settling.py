@@ -9,7 +9,7 @@ from competitor.design.combinations import refuse_idle, refuse_impossible, sugge
 from competitor.design.stages import Design, design, try_rewards
 from competitor.errors import SettingsError
 from competitor.rollout import shaping
-from competitor.rollout.bout import ENDLESS_FRAME_LIMIT
+from competitor.rollout.bout import cut_at
 from competitor.rollout.fit import names_of
 from competitor.rollout.messages import Setup
 from competitor.runs.record import Record
@@ -77,6 +77,5 @@ def _new(p: Plan, env: LeasedEnv) -> Design:
     refuse_idle(p.config, p.given, bool(p.origin and p.origin["memory"]))
     designed = design(env, p.config, p.pipeline)
     p.notes += cautions.about_env(env, p.config, designed.pipeline)
-    unlimited = None if env.time_limit else ENDLESS_FRAME_LIMIT
-    p.task = replace(p.task, frame_limit=p.config.run.max_episode_length or unlimited)
+    p.task = replace(p.task, frame_limit=cut_at(p.config.run.max_episode_length, env.time_limit))
     return designed

@@ -71,7 +71,7 @@ CLASSIC: dict[str, Any] = {
 # For big bodies: a stochastic actor with wide, truncated quantile critics (arXiv 2005.04269).
 TQC: dict[str, Any] = {
     "critic_hidden": 256,
-    "deviation": 0.08,  # with more, or a shorter warm-up, a cheetah learns to slide on its back
+    "deviation": 0.08,  # with more, a cheetah learns to slide on its back
     "warmup": 10_000,
     "discount": 0.99,
     "n_step": 3,

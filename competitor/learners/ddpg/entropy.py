@@ -33,9 +33,8 @@ class Temperature:
 
     def bonus(self, action: Tensor, drawn: Tensor, log_deviation: Tensor) -> Tensor:
         """What a `sample`'s entropy is worth. The temperature then moves towards its target."""
-        narrowing = -2 * (
-            drawn + functional.softplus(-2 * drawn)
-        )  # log(1 - tanh^2), but for 2 ln 2
+        # log(1 - tanh^2), but for 2 ln 2
+        narrowing = -2 * (drawn + functional.softplus(-2 * drawn))
         bonus = self.log.exp() * (log_deviation + narrowing).sum(1).mean()
         entropy = (log_deviation + (1.0001 - action.square()).log()).mean().detach()
         self.log += RATE * (self.target - entropy).clamp(-1, 1)

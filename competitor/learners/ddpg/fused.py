@@ -28,14 +28,8 @@ SUPPORTED = {
     *("hidden", "layers", "layer_norm", "critics", "quantiles", "dropped_quantiles"),
     *("target_noise", "target_actor", "tau", "actor_lr", "critic_lr", "actor_delay"),
     *("saturation_penalty", "fused", "discount", "batch_size", "n_step"),
-    *(
-        "priority",
-        "priority_correction",
-        "hindsight",
-        "hindsight_goals",
-        "critic_hidden",
-        "deviation",
-    ),
+    *("priority", "priority_correction", "hindsight", "hindsight_goals"),
+    *("critic_hidden", "deviation"),
 }
 
 

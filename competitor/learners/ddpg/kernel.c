@@ -192,12 +192,16 @@ typedef struct {
 
 #define ROW(matrix, i) ((matrix) + (i) * w->pitch)
 
+INLINE int64_t action_count(const Learner *l) {
+    return l->critics.layers[0].inputs - l->actor.layers[0].inputs;
+}
+
 /* Points the buffers into `memory` and returns how many vectors they take. Null only counts. */
 static int64_t lay_out(Work *w, Vec *memory) {
     const Learner *l = w->learner;
     const Stack *actor = &l->actor, *critics = &l->critics;
     int64_t used = 0, widest = 0, inputs = critics->layers[0].inputs;
-    int64_t actions = inputs - actor->layers[0].inputs;
+    int64_t actions = action_count(l);
 #define TAKE(vectors) (used += (vectors), memory ? memory + used - (vectors) : NULL)
 #define ROWS(n) TAKE((n) * w->pitch)
     w->actor.x[0] = w->critic.x[0] = w->input = ROWS(inputs - actions);
@@ -390,10 +394,6 @@ static void backward(Work *w, const Trace *t, const Stack *s, int64_t member, co
 /* The update */
 
 INLINE int64_t outputs(const Stack *s) { return s->layers[s->depth - 1].outputs; }
-
-INLINE int64_t action_count(const Learner *l) {
-    return l->critics.layers[0].inputs - l->actor.layers[0].inputs;
-}
 
 /* From a stochastic actor's output, means and then deviations, to `w->action`. */
 static void sample(Work *w, const Vec *raw) {

@@ -160,11 +160,14 @@ class DDPG(TorchLearner):
 
     def _actor_loss(self, observation: Tensor, noise: Tensor) -> Tensor:
         raw = self.actor(observation)[0]
-        drawn = sample(raw, noise) if self.temperature else None
-        value = self.critics(torch.cat([observation, drawn[0] if drawn else raw.tanh()], 1)).mean()
-        if self.temperature and drawn:
-            value = value + self.temperature.bonus(*drawn)
-        return self.settings.saturation_penalty * raw[:, : noise.shape[1]].square().mean() - value
+        bonus: Tensor | float = 0
+        if self.temperature:
+            action, *draw = sample(raw, noise)
+            raw, bonus = raw.chunk(2, 1)[0], self.temperature.bonus(action, *draw)
+        else:
+            action = raw.tanh()
+        value = self.critics(torch.cat([observation, action], 1)).mean() + bonus
+        return self.settings.saturation_penalty * raw.square().mean() - value
 
     def _critic_losses(self, q: Tensor, target: Tensor) -> Tensor:
         # Each output against each target: [critics, batch, quantiles, targets].
