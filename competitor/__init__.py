@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from competitor.ensembles.assembly import ensemble
     from competitor.ensembles.distillation import distill
     from competitor.evaluation.scoring import evaluate
+    from competitor.experiments.comparison import compare
+    from competitor.experiments.seeds import train_seeds
+    from competitor.experiments.survey import list_runs
+    from competitor.experiments.sweeping import sweep
     from competitor.runs.agent import Agent
     from competitor.runs.choice import load
     from competitor.runs.run import Run
@@ -21,22 +25,30 @@ __all__ = [
     "CompetitorError",
     "Interrupted",
     "Run",
+    "compare",
     "distill",
     "ensemble",
     "evaluate",
+    "list_runs",
     "load",
+    "sweep",
     "train",
+    "train_seeds",
 ]
 
 # Imported on first use, so that `--help` is quick and only training pays for torch.
 _LATE = {
     "Agent": "competitor.runs.agent",
     "Run": "competitor.runs.run",
+    "compare": "competitor.experiments.comparison",
     "distill": "competitor.ensembles.distillation",
     "ensemble": "competitor.ensembles.assembly",
     "evaluate": "competitor.evaluation.scoring",
+    "list_runs": "competitor.experiments.survey",
     "load": "competitor.runs.choice",
+    "sweep": "competitor.experiments.sweeping",
     "train": "competitor.training.launch",
+    "train_seeds": "competitor.experiments.seeds",
 }
 
 

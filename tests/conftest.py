@@ -3,7 +3,7 @@ import signal
 
 import pytest
 from hypothesis import settings
-from support import COUNTER, ECHO, QUIRKS, TARGET, TINY, serving
+from support import COUNTER, ECHO, FIGURED, QUIRKS, TARGET, TINY, serving
 
 import competitor
 
@@ -16,8 +16,9 @@ for number in (signal.SIGHUP, signal.SIGINT):  # nohup and `&` ignore them, whic
 
 
 # Files whose tests train for long, or start many commands. All others are marked `quick`.
-SLOW = """algorithms assembly checkpoints choices commands docs farm farms folder inheritance launch
-methods osim osim_farm report resume sb3 train twin values zoo"""
+SLOW = """algorithms assembly checkpoints choices commands demonstrations docs farm farms folder
+inheritance launch methods osim osim_farm recording report resume sb3 seeds sweep tracker train twin
+values zoo"""
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
@@ -69,7 +70,7 @@ def copy(trained, tmp_path):
 @pytest.fixture(scope="session")
 def toy_farm():
     """The address of a farm that many tests share, which saves each the start of its own."""
-    with serving(TARGET, COUNTER, ECHO, f"{QUIRKS}:Match", capacity=4) as process:
+    with serving(TARGET, COUNTER, ECHO, FIGURED, f"{QUIRKS}:Match", capacity=4) as process:
         yield process.address
 
 

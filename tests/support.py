@@ -17,6 +17,8 @@ NESTED = f"{SIMS}/toys.py:Nested"
 LEAKY = f"{SIMS}/toys.py:Leaky"
 QUIRKS = f"{SIMS}/quirks.py"
 ECHO = f"{QUIRKS}:Echo"
+FIGURED = f"{SIMS}/figured.py:Figured"
+CLIFF = f"{SIMS}/figured.py:Cliff"
 HOPPER = "HopperBulletEnv-v0"
 
 # A learner small enough that a run takes a second.

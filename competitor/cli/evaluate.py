@@ -1,17 +1,20 @@
 """Score an agent on seeded episodes, without noise."""
 
 import json
+import shlex
 import statistics
 from argparse import ArgumentParser, Namespace
 
 from competitor.cli.options import add_agent, add_simulators, keywords
-from competitor.figures import short
+from competitor.figures import RETURN, short
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_agent(parser)
     add = parser.add_argument
     add("--episodes", default=10, metavar="N", help="(default: %(default)s)")
+    add("--record", metavar="DIR", help="keep the episodes, for `report` and --demonstrations")
+    add("--no-film", dest="film", action="store_false", help="record no film of the worst ones")
     add_simulators(parser)
     add("--json", action="store_true", help="print one JSON object")
 
@@ -42,3 +45,17 @@ def run(arguments: Namespace) -> None:
         print(f"  solved  {score['solved']:.0%} at their end")
     if score["faults"]:
         print(f"  faults  {score['faults']} more episodes were cut short, and are not counted")
+    if score["score_by"] != RETURN and score["score"] is not None:
+        print(f"  score   {short(score['score'])}, by {score['score_by']}")
+    _print_figures(score["figures"], score["info"])
+    if arguments.record:
+        print(f"Recorded them. See the worst: competitor report {shlex.quote(arguments.record)}")
+
+
+def _print_figures(figures: dict[str, float], last: dict[str, float]) -> None:
+    sums = {n: value for n, value in figures.items() if n.startswith(("info.", "shape."))}
+    if width := max(map(len, sums), default=0):
+        print(f"\n  {'mean':<{width}} {'sum':>11} {'last':>11}")
+    for name, total in sums.items():
+        end = last.get(name.removeprefix("info."))
+        print(f"  {name:<{width}} {total:11.5g}", *[] if end is None else [f"{end:11.5g}"])

@@ -5,6 +5,7 @@ import gc
 from collections.abc import Sequence
 
 from competitor.cli import (
+    compare,
     distill,
     ensemble,
     evaluate,
@@ -13,8 +14,10 @@ from competitor.cli import (
     play,
     rehearse,
     report,
+    runs,
     status,
     submit,
+    sweep,
     tasks,
     train,
 )
@@ -25,6 +28,9 @@ from envfarm.errors import EnvfarmError
 COMMANDS = {
     "train": train,
     "status": status,
+    "runs": runs,
+    "compare": compare,
+    "sweep": sweep,
     "evaluate": evaluate,
     "play": play,
     "ensemble": ensemble,

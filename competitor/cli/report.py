@@ -8,7 +8,12 @@ from competitor.errors import CompetitorError
 
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="*", metavar="RUN", help="run folders; seeds of one setting share a band")
+    add(
+        "runs",
+        nargs="*",
+        metavar="RUN",
+        help="runs, groups, sweeps, or folders from `evaluate --record`",
+    )
     add("--out", metavar="FILE", help="(default: report.html, or report.png)")
     add("--png", nargs="?", const="", metavar="FILE", help="write the curves alone")
     add("--no-film", action="store_true", help="leave the film out, and start no simulator")

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from datetime import timedelta
 from typing import Any
 
-from competitor.figures import short
+from competitor.figures import RETURN, short
 from envfarm.commandline import printable
 
 
@@ -20,11 +20,13 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from competitor.runs.diagnosis import diagnose
     from competitor.runs.features import features
     from competitor.runs.run import Run
 
     opened = Run(arguments.source)
     status = opened.status()
+    status["diseases"] = [disease._asdict() for disease in diagnose(opened, status)]
     for note in [*opened.notes, *(error.damage for error in opened.manifests()[1])]:
         print(note, file=sys.stderr)
     if arguments.features:
@@ -33,6 +35,7 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(status))
         return
     recent, best = status.get("recent_return"), status.get("best_score")
+    by = f", by {opened.config.run.score_by}" * (opened.config.run.score_by != RETURN)
     snapshots = status["snapshots"]
     by_farm = ", ".join(f"{n} at {farm}" for farm, n in status.get("faults_by_farm", {}).items())
     rows = {
@@ -46,14 +49,15 @@ def run(arguments: Namespace) -> None:
         "return": "none yet"
         if recent is None
         else f"{short(recent)} in recent episodes, with noise",
-        "best": "not validated yet" if best is None else f"{short(best)} in validation",
+        "best": "not validated yet" if best is None else f"{short(best)} in validation{by}",
         "snapshots": ", ".join(map(str, ["..."] * (len(snapshots) > 8) + snapshots[-8:])) or "none",
     }
     why = f" by its {status['reason']}" if status["state"] == "stopped" else ""
     print(f"{status['run']}: {status['env']}, {status['state']}{why}")
     for name, value in rows.items():
         print(f"  {name:<10} {value}")
-    print(textwrap.fill(printable(status["advice"]), 90, break_on_hyphens=False))
+    for text in (status["advice"], *(f"* {disease['text']}" for disease in status["diseases"])):
+        print(textwrap.fill(printable(text), 90, break_on_hyphens=False))
     if arguments.features:
         _print_features(status["features"])
 

@@ -10,21 +10,21 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from competitor import zoo
 from competitor.cli.options import add_farm, add_settings, keywords
 from competitor.config.aliases import our_name
 from competitor.config.settings import RunSettings
 from competitor.errors import Interrupted, SettingsError
 from competitor.learners import registry
 from competitor.learners.algorithm import Algorithm
-from competitor.settings import flag
+from competitor.settings import flag, read_config
 from envfarm.commandline import Parser, add_env_args, add_wrappers
 
 # Those that `--help` shows
 MAIN = (
-    *("steps", "target_reward", "time_limit", "seed", "algo", "workers", "device"),
+    *("steps", "target_reward", "score_by", "time_limit", "seed", "algo", "workers", "device"),
     *("action_repeat", "window_length", "stateless", "discount", "hidden", "batch_size"),
-    *("updates_per_step", "warmup", "noise", "memory_size", "ace", "validate_interval"),
-    "reproducible",
+    *("updates_per_step", "warmup", "noise", "memory_size", "ace", "reproducible"),
 )
 
 
@@ -42,6 +42,7 @@ def add_options(parser: Parser) -> None:
     add("--out", metavar="RUN", help="a new folder for the run")
     add("--resume", metavar="RUN", help="carry a run on; settings marked * may change")
     add("--config", metavar="FILE.toml", help="settings, as `name = value`, or zoo:NAME; flags win")
+    add("--seeds", metavar="N", help="train that many runs, in RUN/seed-K; the same again resumes")
     add("--init-from", metavar="RUN|AGENT", help="start from that agent's weights")
     add("--init-memory", action=BooleanOptionalAction, help="and from that run's memory")
     add_env_args(parser)
@@ -96,14 +97,19 @@ def _groups(algorithms: Mapping[str, Algorithm]) -> Iterator[tuple[str, list[str
 
 
 def run(arguments: Namespace) -> int:
+    from competitor.experiments.seeds import is_group, train_seeds
     from competitor.training.launch import train
 
     if arguments.wrapper and not (arguments.env or arguments.resume or arguments.config):
         raise SettingsError("--wrapper takes every word after it. Put the env's id before it.")
     options = keywords(arguments)
     del options["help_all"]
+    filed = read_config(zoo.locate(arguments.config, zoo.RECIPE)) if arguments.config else {}
+    several = arguments.seeds is not None or is_group(arguments.resume)
     try:
-        train(**options)
+        train_seeds(**options) if several or ("seeds" in filed and not arguments.resume) else train(
+            **options
+        )
     except Interrupted as error:
         return 128 + error.signal
     finally:

@@ -19,7 +19,7 @@ from competitor.settings import flag, refuse_unknown
 # What `train` takes beside settings, which say what to run and where
 OPTIONS = (
     *("env", "out", "resume", "env_args", "wrappers", "farm", "key_file"),
-    *("init_from", "init_memory", "allow_mismatch"),
+    *("init_from", "init_memory", "allow_mismatch", "seeds"),
 )
 _FOR_PIXELS = {"memory_size": 100_000, "batch_size": 32, "averaging": 0}
 _FOR_HINDSIGHT = {"n_step": 1, "discount": 0.95}
@@ -65,6 +65,8 @@ class Config:
             defaults |= _FOR_PIXELS
         if str(given.get("hindsight")).lower() != "none":
             defaults |= _FOR_HINDSIGHT
+        if given.get("demonstrations"):  # which are the memory's oldest rows
+            defaults |= {"recency": 0}
         given = defaults | given | {"algo": name}
         return cls(RunSettings.pick(given), vars(algorithm.settings.pick(given)))
 

@@ -1,23 +1,38 @@
 """The settings that every run has, whatever its learner."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
+from competitor import figures
 from competitor.config import curriculum
 from competitor.errors import SettingsError
 from competitor.learners.settings import HeadSettings
 from competitor.memory.settings import MemorySettings
 from competitor.rollout.settings import NoiseSettings
-from competitor.settings import bounds, duration, flag, setting, text, texts
+from competitor.settings import bounds, duration, flag, setting, shown, text, texts
 from envfarm import limits
 
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
+TRACKERS = ("wandb", "mlflow")
 STATELESS = {"action_repeat": 1, "window_length": 1, "differences": (), "pixel_differences": False}
 
 
 def _listed(doc: str, form: str = "PATTERN") -> Any:
     return setting((), doc, read=texts, form=form)
+
+
+def _places(name: str, value: Any) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(text(name, os.fspath(i) if isinstance(i, os.PathLike) else i) for i in items)
+
+
+def _trackers(name: str, value: Any) -> tuple[str, ...]:
+    wanted = {word.lower() for word in texts(name, value)} - {"none"}
+    for unknown in wanted - {*TRACKERS}:
+        raise SettingsError(f"{name} must be {' or '.join(TRACKERS)}, not {shown(unknown)}.")
+    return tuple(sorted(wanted))
 
 
 @dataclass(frozen=True)
@@ -28,6 +43,12 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     steps: int = setting(1_000_000, "decisions in the whole run", low=1, resumable=True)
     target_reward: float | None = setting(
         None, "stop once a validation averages this; `none` lifts it", resumable=True
+    )
+    score_by: str = setting(
+        figures.RETURN,
+        "what validations go by: success, info.KEY, last.KEY and so on; -NAME if lower is better",
+        read=figures.read_name,
+        form="FIGURE",
     )
     time_limit: float | None = setting(
         None,
@@ -75,6 +96,12 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     shaper: str | None = setting(
         None, "a function on the farm that gives the reward", read=text, form="NAME"
     )
+    demonstrations: tuple[str, ...] = setting(
+        (),
+        "start the memory with these episodes, from `evaluate --record` or Minari",
+        read=_places,
+        form="DIR|ID",
+    )
     mirror: bool = setting(False, "also learn from each transition with left and right swapped")
     mirror_pairs: tuple[str, ...] = _listed("further words for the two sides", "THIS=THAT")
     mirror_flip: tuple[str, ...] = _listed("actions that change sign in the mirror")
@@ -117,6 +144,9 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     )
     snapshot_interval: int | None = setting(
         None, "steps between further snapshots, which are not validated", low=1, resumable=True
+    )
+    track: tuple[str, ...] = setting(
+        (), "also log the curves there", resumable=True, read=_trackers, form="|".join(TRACKERS)
     )
     checkpoint_seconds: float = setting(120.0, "time between checkpoints", low=0.1, resumable=True)
 

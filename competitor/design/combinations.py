@@ -124,6 +124,11 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
             "Leave them out, or add --env-arg observe_screen=true.",
         ),
         (
+            s.demonstrations and (hindsight or not isinstance(learner, DrawSettings)),
+            "--demonstrations are replayed as they are, which this learner or --hindsight cannot.",
+            "Leave one of them out.",
+        ),
+        (
             hindsight and (n_step > 1 or skips or shaped),
             "--hindsight recomputes the reward of one frame, so no other reward can be part of it.",
             "Use --n-step 1 and --action-repeat 1, and no shaping.",

@@ -1,6 +1,7 @@
 """What a new run's settings come to on its env: the pipeline, and the mirror if it has one."""
 
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from competitor.design.pictures import pixels_for
 from competitor.design.probing import find_symmetry
 from competitor.design.selection import select
 from competitor.errors import SettingsError
+from competitor.figures import PLAIN
 from competitor.memory.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.fit import check_fit, names_of
-from competitor.rollout.messages import RAISED, Request, Setup, Start
+from competitor.rollout.messages import RAISED, Chunk, Request, Setup, Start
 from envfarm.client.lease import LeasedEnv
 from envfarm.envs.actions import MOST_COMBINATIONS, ActionChoice, ActionParts, Actions, ActionScale
 from envfarm.envs.layout import Layout, LayoutError
@@ -79,6 +81,30 @@ def _actions(env: LeasedEnv, config: Config) -> tuple[Actions, bool]:
 
 def try_rewards(env: LeasedEnv, setup: Setup) -> None:
     """Play one step with its shaping or hindsight, so that a mistake there shows at once."""
-    request = Request(1, setup=setup, start=Start(0))
-    if env.run("rollout", request.to_data(), setup.pipeline.skip + 1)[0]["end"] == RAISED:
+    _play(env, Request(1, setup=setup, start=Start(0)), setup)
+
+
+def try_score(env: LeasedEnv, setup: Setup, score_by: str) -> None:
+    """Look for the figure in a first frame, and then in a whole episode of random actions."""
+    name, found = score_by.removeprefix("-"), list(PLAIN)
+    for limit in (1, setup.frame_limit):
+        if name in found:
+            return
+        first = Request(2**31, setup=replace(setup, frame_limit=limit), start=Start(0))
+        chunk = _play(env, first, setup)
+        while not chunk.end:
+            chunk = _play(env, Request(2**31), setup)
+        found = list(chunk.figures)
+    if name not in found:
+        near = get_close_matches(name[:100], found, 12, 0)
+        raise SettingsError(
+            f"--score-by reads {name:.100}, which an episode of {env.env_id} did not give. "
+            f"Put it in every episode's info, or use one of: {', '.join(near)}."
+        )
+
+
+def _play(env: LeasedEnv, request: Request, setup: Setup) -> Chunk:
+    chunk = Chunk(**env.run("rollout", request.to_data(), setup.pipeline.skip + 1)[0])
+    if chunk.end == RAISED:
         env.run("rollout", Request(1).to_data())  # which raises it here
+    return chunk

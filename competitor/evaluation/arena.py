@@ -3,18 +3,21 @@
 import itertools
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from competitor.errors import CompetitorError
+from competitor.errors import CompetitorError, SettingsError
 from competitor.evaluation.trial import Trial
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.window import Window
+from competitor.rollout import shaping
 from competitor.rollout.actors import ActionNoise
 from competitor.rollout.bout import cut_at
+from competitor.rollout.fit import names_of
 from competitor.rollout.messages import Job, Setup, Start
 from competitor.runs.choice import Choice
 from competitor.workers.crew import Crew
@@ -31,13 +34,14 @@ MAX_EPISODES = 1_000_000
 
 
 class Arena:
-    def __init__(self, crew: Crew, pipeline: Pipeline) -> None:
+    def __init__(self, crew: Crew, pipeline: Pipeline, env: LeasedEnv) -> None:
+        self.env = env  # one of them, to read its names from
         self._crew = crew
         self._pipeline = pipeline
         self._served = time.monotonic()
 
-    def play(self, policy: Ensemble, seeds: Sequence[int]) -> Trial:
-        trial = Trial(policy, seeds)
+    def play(self, policy: Ensemble, seeds: Sequence[int], **options: Any) -> Trial:
+        trial = Trial(policy, seeds, **options)
         while not trial.over:
             for lane in self._crew.free:
                 if job := trial.next_job():
@@ -85,8 +89,12 @@ def open_arena(
     key_file: KeyFile = None,
     workers: int | None = None,
     allow_mismatch: bool = False,
+    terms: Sequence[str] = (),
 ) -> Iterator[Arena]:
-    """Lease the chosen agent's env, no more of them than a trial has `episodes`."""
+    """Lease the chosen agent's env, no more of them than a trial has `episodes`.
+
+    The shaping `terms` are summed as figures, and change no reward.
+    """
     task = choice.task
     workers = workers or (None if farm else min(limits.cores(), episodes))
     with Leases(
@@ -94,8 +102,13 @@ def open_arena(
     ) as leases:
         envs = leases.take(episodes)
         limit = cut_at(task.frame_limit, envs[0].time_limit)
-        with Crew(envs, len(envs), leases, Setup(pipeline, limit)) as crew:
-            yield Arena(crew, pipeline)
+        watched = None
+        with suppress(SettingsError):  # an env that has lost a term's feature is still scored
+            if terms:
+                names = [] if pipeline.pixels else names_of(envs[0], pipeline.layout)
+                watched = (shaping.prepare(terms, None, names) or {}) | {"watched": True}
+        with Crew(envs, len(envs), leases, Setup(pipeline, limit, watched)) as crew:
+            yield Arena(crew, pipeline, envs[0])
 
 
 @contextmanager

@@ -3,14 +3,25 @@
 import os
 import statistics
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from competitor.config.settings import RunSettings
 from competitor.errors import CompetitorError
 from competitor.evaluation.arena import MAX_EPISODES, open_arena
+from competitor.figures import of_kind
 from competitor.rollout.bout import SUCCEEDED, TIMED_OUT
+from competitor.rollout.fit import names_of
+from competitor.rollout.logbook import bind
+from competitor.rollout.messages import Chunk
 from competitor.runs.choice import choose
+from competitor.runs.recording import Recording, refuse_occupied
+from competitor.runs.run import Run
 from competitor.settings import number
+from envfarm.envs.simulator import frame_rate
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 
@@ -29,19 +40,42 @@ def evaluate(
     key_file: KeyFile = None,
     workers: int | None = None,
     allow_mismatch: bool = False,
+    record: str | os.PathLike[str] | None = None,
+    film: bool = True,
 ) -> dict[str, Any]:
     """Play a run's agent, or an agent file, on the seeds from `seed` upwards, without noise.
 
     Lengths count simulator frames. Episodes that a fault cut short count only as `faults`.
     `env` and `wrappers` are as for `train`, and by default are those of training.
+    `record` is a new folder for the whole episodes, and a `film` of how the worst ones ended.
     """
     episodes = number("--episodes", episodes, int, 1, MAX_EPISODES)
     seed = number("--seed", seed, int, 0, 2**62)
     choice = choose(source, pick, env, env_args, wrappers)
     agent = choice.agent
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
-    with open_arena(choice, pipeline, episodes, farm, key_file, workers, allow_mismatch) as arena:
-        trial = arena.play(agent.policy, range(seed, seed + episodes))
+    if record is not None:
+        refuse_occupied(Path(record))
+    s = Run(source).current.run if os.path.isdir(source) else RunSettings()
+    places = farm, key_file, workers, allow_mismatch
+    with ExitStack() as held:
+        arena = held.enter_context(open_arena(choice, pipeline, episodes, *places, s.shape))
+        recording, keep = None, None
+        if record is not None:
+            names = [] if pipeline.pixels else names_of(arena.env, pipeline.layout)
+            about = choice.label, choice.task.id, frame_rate(arena.env), names
+            scoring = s.score_by, list(s.shape)
+            recording = Recording(Path(record), pipeline, *about, arena.env.action_names, *scoring)
+            keep = partial(_keep, recording)
+            held.callback(recording.save)
+        trial = arena.play(
+            agent.policy, range(seed, seed + episodes), score_by=s.score_by, keep=keep
+        )
+    if recording and recording.episodes and film:
+        from competitor.evaluation import endings  # ffmpeg
+
+        endings.film(recording, choice)
+        recording.save()
     ends, returns = trial.episodes, trial.returns
     if not ends:
         raise CompetitorError(f"Every episode ended in a fault. The last: {trial.faults[-1]}")
@@ -58,11 +92,20 @@ def evaluate(
         "timeouts": trial.count(TIMED_OUT),
         **({} if (solved := trial.mean_of("solved")) is None else {"solved": solved}),
         **(
-            {"tasks": {str(t): mean for t, mean in means.items()}}
-            if (means := trial.by_task())
+            {"tasks": {str(t): mean for t, mean in tasks.items()}}
+            if (tasks := trial.by_task())
             else {}
         ),
+        "score_by": s.score_by,
+        "score": statistics.fmean(trial.scores) if trial.scores else None,
+        "info": of_kind("last.", means := trial.figures),
+        "figures": means,
         "faults": len(trial.faults),
         "actors": agent.policy.actors,
         "critics": agent.policy.critics,
     }
+
+
+def _keep(recording: Recording, seed: int, chunks: list[Chunk]) -> None:
+    episode = {"seed": seed, "end": chunks[-1].end, "figures": chunks[-1].figures}
+    recording.add(episode, bind(chunks))

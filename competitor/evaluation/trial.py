@@ -3,9 +3,10 @@
 import math
 import statistics
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from competitor import figures
 from competitor.policy.ace import Ensemble
 from competitor.rollout.bout import FELL
 from competitor.rollout.messages import Chunk, Job, Start
@@ -42,9 +43,14 @@ class Trial:
         seeds: Sequence[int],
         appraise: float | None = None,
         film: bool = False,
+        score_by: str = figures.RETURN,
+        keep: Callable[[int, list[Chunk]], None] | None = None,
     ) -> None:
-        """`appraise` and `film` are as in `Start`. Only the first episode is filmed."""
-        self.policy = policy
+        """`appraise` and `film` are as in `Start`. Only the first episode is filmed.
+
+        `keep` is given each whole episode's seed, and its chunks with their logs.
+        """
+        self.policy, self._score_by, self._keep = policy, score_by, keep
         self._appraise, self._film = appraise, film
         self.faults: list[str] = []
         self._waiting = deque((seed, ATTEMPTS) for seed in seeds)
@@ -65,16 +71,25 @@ class Trial:
         return [end.real_return for end in self.episodes.values()]
 
     @property
+    def figures(self) -> dict[str, float]:
+        return figures.means([end.figures for end in self.episodes.values()])
+
+    @property
+    def scores(self) -> list[float]:
+        each = (figures.score(end.figures, self._score_by) for end in self.episodes.values())
+        return [score for score in each if score is not None]
+
+    @property
     def score(self) -> float | None:
-        """The mean return, unless most episodes faulted: the rest may be only the easy ones."""
-        whole = len(self._ends)
-        return statistics.fmean(self.returns) if whole and whole >= len(self.faults) else None
+        """The mean, unless most episodes faulted: the rest may be only the easy ones."""
+        scores = self.scores
+        return statistics.fmean(scores) if scores and len(scores) >= len(self.faults) else None
 
     @property
     def rating(self) -> Rating:
         if self.score is None:
             return Rating(-math.inf, 0)
-        return Rating(self.score, statistics.pstdev(self.returns) / len(self._ends) ** 0.5)
+        return Rating(self.score, statistics.pstdev(self.scores) / len(self.scores) ** 0.5)
 
     @property
     def waiting(self) -> bool:
@@ -103,7 +118,8 @@ class Trial:
         if not self._waiting:
             return None
         seed, attempts = self._waiting.popleft()
-        job = Job(self.policy, Start(seed, appraise=self._appraise, film=self._film), None)
+        start = Start(seed, appraise=self._appraise, film=self._film, log=bool(self._keep))
+        job = Job(self.policy, start, None)
         self._film = False  # also for a second attempt, in case drawing is what failed
         self._playing[job] = seed, attempts
         return job
@@ -118,3 +134,5 @@ class Trial:
             self.faults.append(fault)
         else:
             self._ends[seed] = done.chunks[-1]
+            if self._keep:
+                self._keep(seed, done.chunks)

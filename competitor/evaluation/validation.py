@@ -100,9 +100,12 @@ class Validation:
 
     def _begin(self, snapshot: Ensemble, alone: bool = False, last: bool = False) -> None:
         discount, film = self._run.config.learner.discount, self._settings.film
-        self._trial = self._own_trial = Trial(self._keep(snapshot), self._seeds, discount, film)
+        self._trial = self._own_trial = self._try(self._keep(snapshot), discount, film)
         self._alone, self._last = alone, last
         self._advance()
+
+    def _try(self, policy: Ensemble, discount: float | None = None, film: bool = False) -> Trial:
+        return Trial(policy, self._seeds, discount, film, self._settings.score_by)
 
     def _advance(self) -> None:
         trial, own = self._trial, self._own_trial
@@ -125,7 +128,7 @@ class Validation:
                 [self.ensemble_score], self._stale = self._joined.values(), False
             elif self._stale and not (self._alone or wanted or self._settings.is_met_by(score)):
                 self._stale = False
-                self._trial = Trial(self._ensemble(), self._seeds)
+                self._trial = self._try(self._ensemble())
                 self._advance()
                 return
             ensemble_score = None if self._stale else self.ensemble_score
@@ -136,7 +139,7 @@ class Validation:
             if self._last and self._trails(score, POISONED):
                 self._admit(self._ranked(self._joined)[: (len(self._joined) + 1) // 2])
                 if len(self._joined) > 1:
-                    self._stale, self._trial = False, Trial(self._ensemble(), self._seeds)
+                    self._stale, self._trial = False, self._try(self._ensemble())
                     return
                 [ensemble_score] = self._joined.values()
                 self.ensemble_score, self._stale = ensemble_score, False

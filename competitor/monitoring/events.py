@@ -43,6 +43,7 @@ class Episode(Event):
     noise: float
     farm: str
     task: int | None = None  # among several
+    figures: dict[str, float] = field(default_factory=dict)  # by the names that --score-by takes
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Validation(Event):
     agent: Agent  # the snapshot
     ensemble: float | None
     best: float | None
-    figures: dict[str, float | None]  # q, discounted_return and solved
+    figures: dict[str, float | None]  # q, discounted_return, solved, stuck, and the episodes' means
     by_task: dict[int, float]
     film: dict[str, Any] | None = None  # as a `Camera` notes it
 

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
+from competitor.figures import KINDS
 from competitor.monitoring.events import Episode, Fault, Turn, Validation
 from competitor.rollout.bout import WHOLE
 from competitor.runs.run import Run
@@ -35,7 +36,8 @@ class Journal:
         return statistics.fmean(self._returns) if self._returns else None
 
     def on_episode(self, episode: Episode) -> None:
-        self._add(EPISODES, episode.step, vars(episode) | {"real_return": episode.reward})
+        row = {name: value for name, value in episode.figures.items() if name.startswith(KINDS)}
+        self._add(EPISODES, episode.step, row | vars(episode) | {"real_return": episode.reward})
         if episode.end in WHOLE:
             self._returns.append(episode.reward)
 

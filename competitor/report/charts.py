@@ -1,11 +1,14 @@
 """The report's charts. A group of seeds is a line for its mean, in a band from least to most."""
 
 import io
+import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from competitor.errors import CompetitorError
+from competitor.figures import RETURN
 from competitor.report.history import Group
 from competitor.runs.clock import SIMULATORS, TRAINER, shares
 from competitor.runs.tables import EPISODES, VALIDATIONS
@@ -30,21 +33,25 @@ _STYLE: dict = {
     "font.size": 9.5,
 }
 
-Chart = Callable[[Figure, list[Group]], None]
+MOST_FIGURES = 24
+
+Chart = Callable[[Figure, Any], None]
 
 
-def draw(chart: Chart, groups: list[Group], form: str) -> bytes:
-    with matplotlib.rc_context(_STYLE):
+def draw(chart: Chart, subject: Any, form: str) -> bytes:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # of a name, which the font lacks
         figure = Figure(figsize=(10, 3.4), dpi=110, layout="constrained")
-        chart(figure, groups)
+        chart(figure, subject)
         figure.savefig(file := io.BytesIO(), format=form, metadata={"Date": None, "Creator": None})
     return file.getvalue()
 
 
 def returns(figure: Figure, groups: list[Group]) -> None:
     figure.set_figheight(6.4)
+    by = ", ".join({one.run.config.run.score_by for group in groups for one in group.histories})
     kinds = (
-        (VALIDATIONS, "actor", "Validation return"),
+        (VALIDATIONS, "actor", f"Validation {by if by == RETURN else 'score: ' + clipped(by)}"),
         (EPISODES, "real_return", "Training return, with noise"),
     )
     for row, (table, column, title) in zip(figure.subplots(2, 2, sharey="row"), kinds, strict=True):
@@ -74,23 +81,39 @@ def episodes(figure: Figure, groups: list[Group]) -> None:
 
 def tasks(figure: Figure, groups: list[Group]) -> None:
     known = sorted({task for group in groups for one in group.histories for task in one.tasks})
-    across = min(len(known), 4)
-    down = -(-len(known) // across)
-    figure.set_figheight(0.6 + 2.4 * down)
-    grid = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, task in zip(grid, known, strict=False):
-        _plot(
-            axes,
-            groups,
-            EPISODES,
-            "steps",
-            {"real_return": ""},
-            f"Training return, task {task}",
-            task,
-        )
-    for axes in grid[len(known) :]:
-        axes.set_visible(False)
+    for axes, task in zip(panels(figure, len(known), sharey=True), known, strict=True):
+        title = f"Training return, task {task}"
+        _plot(axes, groups, EPISODES, "steps", {"real_return": ""}, title, task)
     _legend(figure, groups)
+
+
+def figure_names(groups: list[Group]) -> list[str]:
+    """What runs are scored by, then the terms, then the rest; and of those, what has varied."""
+    histories = [history for group in groups for history in group.histories]
+    scored = [history.run.config.run.score_by.removeprefix("-") for history in histories]
+    names = sorted(
+        {name for history in histories for name in history.figures},
+        key=lambda name: (name not in scored, not name.startswith("shape."), name[5:], name),
+    )
+    curves = {n: np.hstack([h.curve(VALIDATIONS, "steps", n)[1] for h in histories]) for n in names}
+    return sorted(names, key=lambda name: len(set(curves[name])) < 2)
+
+
+def figures(figure: Figure, groups: list[Group]) -> None:
+    names = figure_names(groups)[:MOST_FIGURES]
+    for axes, name in zip(panels(figure, len(names)), names, strict=True):
+        _plot(axes, groups, VALIDATIONS, "steps", {name: ""}, clipped(name, 26))
+    _legend(figure, groups)
+
+
+def panels(figure: Figure, count: int, **options: Any) -> list[Axes]:
+    across = min(count, 4)
+    down = -(-count // across)
+    figure.set_figheight(0.6 + 2.4 * down)
+    grid = figure.subplots(down, across, squeeze=False, **options).ravel()
+    for axes in grid[count:]:
+        axes.set_visible(False)
+    return list(grid[:count])
 
 
 def time_spent(figure: Figure, groups: list[Group]) -> None:
@@ -106,7 +129,7 @@ def time_spent(figure: Figure, groups: list[Group]) -> None:
             axes.barh(range(len(each)), widths, 0.7, left, label=name, color=colour)
             left += widths
         axes.set(title=title, xlim=(0, 1), ylim=(len(each) - 0.5, -0.5))
-        axes.set_yticks(range(len(each)), [_short(history.name) for history in histories])
+        axes.set_yticks(range(len(each)), [clipped(history.name) for history in histories])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         style: dict = {
             "handlelength": 1,
@@ -181,9 +204,9 @@ def _smoothed(curve: np.ndarray) -> np.ndarray:
 
 def _legend(figure: Figure, groups: list[Group]) -> None:
     keys = [Line2D([], [], color=f"C{colour}", lw=3) for colour in range(len(groups))]
-    labels = [_short(group.label) for group in groups]
+    labels = [clipped(group.label) for group in groups]
     figure.legend(keys, labels, loc="outside lower center", ncols=3)
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= 36 else "…" + name[-35:]
+def clipped(name: str, most: int = 36) -> str:
+    return name if len(name) <= most else "…" + name[1 - most :]

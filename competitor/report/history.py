@@ -1,6 +1,5 @@
 """What runs have recorded, and which of them differ only by their seed."""
 
-import json
 import struct
 from array import array
 from collections.abc import Iterator
@@ -10,20 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from competitor.experiments import survey
+from competitor.figures import KINDS, RETURN
 from competitor.rollout.bout import WHOLE
 from competitor.runs import tables
 from competitor.runs.run import Run
-from competitor.tagged import tagged
 
-# These say where a run went or when it ended, and not how it learnt.
-_INCIDENTAL = (
-    *("seed", "steps", "target_reward", "time_limit", "checkpoint_seconds", "film"),
-    *("keep_snapshots", "validate_interval", "step_timeout"),
-    *("recycle_memory", "recycle_steps", "recycle_episodes"),
-)
+# Beside those, these say only when a run ended, so its curve still belongs with the others'.
+_INCIDENTAL = (*survey.INCIDENTAL, "steps", "target_reward", "time_limit", "validate_interval")
 _DRAWN = {
     tables.EPISODES: ("steps", "seconds", "real_return", "length", "task"),
-    tables.VALIDATIONS: tables.COLUMNS[tables.VALIDATIONS][1:],
+    tables.VALIDATIONS: (*tables.COLUMNS[tables.VALIDATIONS][1:], "success", "fell", RETURN),
 }
 _FROM_CURVES = {
     "train/train_reward": (tables.EPISODES, "real_return"),
@@ -36,21 +32,20 @@ class History:
     def __init__(self, run: Run) -> None:
         self.run, self.status = run, run.status()
         self.name = str(run.path)
-        self.settings: dict[str, Any] = {
-            "env": run.task.id,
-            **{f"env-arg {key}": value for key, value in tagged(run.task.args).items()},
-            **({"init_from": run.origin["source"]} if run.origin else {}),
-            **run.to_data()["settings"],
-        }
+        self.settings = survey.settings_of(run)
         # Column by column, since a run may have millions of episodes. NaN stands for no value.
         self._columns = {
             table: {name: array("d") for name in names} for table, names in _DRAWN.items()
         }
-        for table, names in _DRAWN.items():
-            ends = ("end",) if table == tables.EPISODES else ()
-            for row in tables.rows(run.path / table, (*names, *ends)):
-                if not ends or row["end"] in WHOLE:
-                    self._add(table, row)
+        wanted = (*_DRAWN[tables.EPISODES], "end")
+        for row in tables.rows(run.path / tables.EPISODES, wanted):
+            if row["end"] in WHOLE:
+                self._add(tables.EPISODES, row)
+        validations = list(tables.rows(run.path / tables.VALIDATIONS))
+        self.figures = [name for name in next(iter(validations), ()) if name.startswith(KINDS)]
+        self._columns[tables.VALIDATIONS] |= {name: array("d") for name in self.figures}
+        for row in validations:
+            self._add(tables.VALIDATIONS, row)
         if not run.launches or run.launches[0].get("step"):
             self._add_from_curves(run.launches[0]["step"] if run.launches else self.status["steps"])
 
@@ -62,7 +57,7 @@ class History:
     def curve(self, table: str, x: str, y: str, task: int | None = None) -> np.ndarray:
         """[2, points], in order."""
         columns = self._columns[table]
-        points = np.array([columns[x], columns[y]])
+        points = np.array([columns[x], columns[y]]) if y in columns else np.empty((2, 0))
         wanted = np.isfinite(points).all(0)
         if task is not None:
             wanted &= np.asarray(columns["task"]) == task
@@ -108,18 +103,8 @@ class Group:
     histories: list[History]
 
 
-def differing(histories: list[History]) -> list[str]:
-    """The names of the settings that are not the same in all."""
-    names = dict.fromkeys(name for history in histories for name in history.settings)
-    return [n for n in names if len({json.dumps(h.settings.get(n)) for h in histories}) > 1]
-
-
 def grouped(histories: list[History]) -> list[Group]:
-    names = [name for name in differing(histories) if name not in _INCIDENTAL]
-    groups: dict[str, list[History]] = {}
-    for history in histories:
-        groups.setdefault(json.dumps([history.settings.get(n) for n in names]), []).append(history)
-    return [
-        Group(same[0].name + (f" and {len(same) - 1} more" if len(same) > 1 else ""), same)
-        for same in groups.values()
-    ]
+    places = survey.alike([history.settings for history in histories], _INCIDENTAL)
+    groups = [[histories[place] for place in group] for group in places]
+    labels = survey.labels([[history.run.path for history in group] for group in groups])
+    return [Group(*pair) for pair in zip(labels, groups, strict=True)]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from competitor.figures import PLAIN
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.actors import ActionNoise, Actor
@@ -39,6 +40,7 @@ class Start:
     actor: Actor = field(default_factory=Actor)
     appraise: float | None = None  # compare the critic's values with returns at this discount
     film: bool = False
+    log: bool = False  # note every decision, in each chunk's `log`
 
     def to_data(self) -> dict[str, Any]:
         return vars(self) | {"actor": self.actor.to_data()}
@@ -51,7 +53,8 @@ class Start:
             actor = ActionNoise(data["noise"], data["noise_correlation"])
         else:
             actor = Actor.from_data({"kind": kind, "level": data["noise"]})
-        return cls(data["seed"], actor, data.get("appraise"), data.get("film", False))
+        wanted = (data.get(name, False) for name in ("film", "log"))
+        return cls(data["seed"], actor, data.get("appraise"), *wanted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +134,13 @@ class Chunk:
         with suppress(EnvfarmError, KeyError):
             return wire.decode(self.notes["info"])
         return {}
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Of a whole episode."""
+        success = self.notes.get("solved", self.end == SUCCEEDED)
+        plain = self.real_return, float(success), float(self.end == FELL), self.length
+        return dict(zip(PLAIN, plain, strict=True)) | self.notes.get("figures", {})
 
 
 def pack_info(info: dict[str, Any]) -> bytes:

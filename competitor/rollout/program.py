@@ -1,5 +1,6 @@
 """The program that runs beside the simulator: it plays a policy and sends back what happened."""
 
+import math
 import time
 from collections import deque
 from dataclasses import replace
@@ -10,9 +11,12 @@ import numpy as np
 from competitor.policy.ace import Ensemble
 from competitor.rollout.bout import NOT_FINITE, TERMINAL, WHOLE, Bout
 from competitor.rollout.hindsight import Relabeller
+from competitor.rollout.logbook import Logbook
 from competitor.rollout.messages import RAISED, Chunk, Request, Start, pack_info, reply
 from competitor.rollout.shaping import Shaped
-from competitor.rollout.watchers import Appraisal, Camera, Watcher
+from competitor.rollout.tally import Tally
+from competitor.rollout.watchers import Appraisal, Camera, Saturation, Value, Watcher
+from envfarm.envs.actions import ActionScale
 from envfarm.envs.simulator import Simulator, solved
 from envfarm.envs.views import task_count
 
@@ -40,7 +44,8 @@ class Rollout:
         if setup := request.setup:
             env, layout = self._simulator, setup.pipeline.layout
             self._pipeline, self._frame_limit = setup.pipeline, setup.frame_limit
-            self._env = Shaped(env, layout, **setup.shaping) if setup.shaping else env
+            self._tally = Tally(env)
+            self._shaped = Shaped(self._tally, layout, **setup.shaping) if setup.shaping else None
             self._relabel = Relabeller(env, layout, **setup.hindsight) if setup.hindsight else None
         if request.new_policy:
             self._policy = request.policy
@@ -81,9 +86,17 @@ class Rollout:
         self._infos: list[dict[str, Any]] = []
         self._window = self._pipeline.sight()
         self._watchers: list[Watcher] = [Camera(self._simulator)] if start.film else []
-        if start.appraise is not None and self._policy and Appraisal.suits(self._policy):
-            self._watchers.append(Appraisal(self._policy, start.appraise))
-        self._bout = Bout(self._env, start.seed, self._frame_limit, self._pipeline.layout)
+        policy, pipeline = self._policy, self._pipeline
+        if start.appraise is not None and policy and Value.suits(policy.members[0]):
+            self._watchers.append(Appraisal(policy, start.appraise))
+        if start.appraise is not None and isinstance(pipeline.scale, ActionScale):
+            self._watchers.append(Saturation())
+        env = self._shaped or self._tally
+        self._bout = Bout(env, start.seed, self._frame_limit, pipeline.layout)
+        self._logbook = None
+        if start.log and policy:
+            self._logbook = Logbook(self._bout, pipeline, policy, self._tally, self._shaped)
+            self._watchers.append(self._logbook)
         self._seen = self._window.push(self._bout.frame)
         return self._seen[-1]
 
@@ -120,6 +133,7 @@ class Rollout:
             if bout.end or now > deadline:
                 break
         self.in_episode = not bout.end
+        notes = self._notes(bout) if bout.end in WHOLE else {}
         return Chunk(
             first,
             np.array(actions, np.float32),
@@ -129,7 +143,7 @@ class Rollout:
             bout.real_return,
             bout.length,
             {"simulating": simulating},
-            self._notes(bout) if bout.end in WHOLE else {},
+            notes | ({"log": self._logbook.page()} if self._logbook else {}),
         )
 
     def _whole(self, chunk: Chunk, relabel: Relabeller) -> Chunk:
@@ -146,6 +160,8 @@ class Rollout:
     def _notes(self, bout: Bout) -> dict[str, Any]:
         info = bout.info
         notes: dict[str, Any] = {"info": pack_info(info)}
+        figures = self._tally.figures() | (self._shaped.figures() if self._shaped else {})
+        notes["figures"] = {name: value for name, value in figures.items() if math.isfinite(value)}
         if (verdict := solved(info)) is not None:
             notes["solved"] = verdict
         if task_count(self._pipeline.layout) and type(info.get("task")) is int:

@@ -12,12 +12,12 @@ import numpy as np
 from competitor.errors import SettingsError
 from competitor.rollout.patterns import matching
 from envfarm.envs.arrays import numbers
-from envfarm.envs.layout import Layout
-from envfarm.envs.simulator import Simulator
+from envfarm.envs.layout import Layout, distinct
 from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
 
 GROUP = "competitor.shapers"
+CONSTANT = "constant"  # as a term's label
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _TERM = re.compile(
@@ -37,6 +37,12 @@ class Term(NamedTuple):
     function: str
     name: str  # empty for a constant
     offset: float
+
+    @property
+    def label(self) -> str:
+        """All but its weight."""
+        offset = f" {'-' if self.offset < 0 else '+'} {abs(self.offset):.12g}" * bool(self.offset)
+        return f"{self.function}({self.name}{offset})" if self.function else self.name or CONSTANT
 
 
 def parse(text: str) -> Term:
@@ -66,16 +72,28 @@ def prepare(
 
 
 class Shaped(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """The reward is the shaper's, or else the env's own, plus the terms."""
+    """The reward is the shaper's, or else the env's own, plus the terms.
+
+    Terms that are only `watched` are summed, but not added, and one that cannot be read is NaN.
+    """
 
     def __init__(
-        self, env: Simulator, layout: Layout, terms: list[Any], shaper: str | None
+        self, env: Any, layout: Layout, terms: list[Any], shaper: str | None, watched: bool = False
     ) -> None:
         super().__init__(env)
-        self._layout = layout
+        self._layout, self._watched = layout, watched
         self._terms = [(Term(*term), indices) for *term, indices in terms]
         self._reads_features = any(indices for _, indices in self._terms)
         self._shaper = _find(shaper, env) if shaper else None
+        self._names = figure_names([term for term, _ in self._terms], shaper)
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self._sums = [0.0] * len(self._names)
+        return self.env.reset(**options)
+
+    def figures(self) -> dict[str, float]:
+        """What each term, and the shaper, has added in this episode."""
+        return dict(zip(self._names, self._sums, strict=True))
 
     def step(self, action: Any) -> Step:
         own = {"": 1.0, "action": np.array(action)}  # a copy, as the env may change it
@@ -85,10 +103,25 @@ class Shaped(gymnasium.Wrapper[Any, Any, Any, Any]):
         shaped = float(reward)
         if self._shaper:
             shaped = float(self._shaper(observation, own["action"], shaped, terminated, info))
-        for (weight, function, name, offset), indices in self._terms:
-            values = flat[indices] if indices else own[name] if name in own else _read(info, name)
-            shaped += weight * float(_FUNCTIONS[function](np.asarray(values, float) + offset).sum())
+            self._sums[-1] += shaped - float(reward)
+        for place, ((weight, function, name, offset), indices) in enumerate(self._terms):
+            try:
+                values = (
+                    flat[indices] if indices else own[name] if name in own else _read(info, name)
+                )
+            except EnvfarmError:
+                if not self._watched:
+                    raise
+                values = math.nan
+            term = weight * float(_FUNCTIONS[function](np.asarray(values, float) + offset).sum())
+            self._sums[place] += term
+            shaped += 0 if self._watched else term
         return observation, shaped, terminated, truncated, {"real_reward": reward, **info}
+
+
+def figure_names(terms: Sequence[Term], shaper: str | None = None) -> list[str]:
+    labels = [*(term.label for term in terms), *["shaper"] * bool(shaper)]
+    return [f"shape.{label}" for label in distinct(labels)]
 
 
 def _read(info: Any, name: str) -> Any:
@@ -108,7 +141,7 @@ def _read(info: Any, name: str) -> Any:
     return values
 
 
-def _find(name: str, env: Simulator) -> Callable[..., float]:
+def _find(name: str, env: Any) -> Callable[..., float]:
     """Only among those that the farm's operator installed."""
     if name in (own := getattr(env.innermost, "shapers", {})):
         return own[name]

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from competitor.policy.ace import Ensemble
+from competitor.policy.ace import Ensemble, Member
 from competitor.policy.network import Network
 from envfarm.envs.arrays import picture
 from envfarm.envs.display import with_advice
@@ -15,6 +15,7 @@ from envfarm.errors import summary
 PICTURES_A_SECOND = 12
 MOST_PICTURES = 96
 MOST_PIXELS = 320  # along a picture's longer side
+NEAR_BOUND, NEARLY_ALWAYS = 0.95, 0.9
 
 
 class Watcher(Protocol):
@@ -24,22 +25,34 @@ class Watcher(Protocol):
     def notes(self, last_window: np.ndarray, terminated: bool, /) -> dict[str, Any]: ...
 
 
+class Value:
+    """What a member expects of an action, in the env's reward units."""
+
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._critic = None if member.choice else Network(member.critic)
+
+    @staticmethod
+    def suits(member: Member) -> bool:
+        """Under a temperature, scores are not plain returns."""
+        return not member.choice["temperature"].any() if member.choice else bool(member.critic)
+
+    def __call__(self, window: np.ndarray, action: np.ndarray) -> float:
+        if self._critic is None:
+            return self._member.scores(window)[action.argmax()].item()
+        seen = self._member.see(window)
+        return self._critic(np.concatenate([seen, action])[None, None]).item()
+
+
 class Appraisal:
     """The first critic's mean value along an episode, and the mean return that really followed."""
 
     def __init__(self, policy: Ensemble, discount: float) -> None:
         self._policy = policy
         self._discount = discount
-        self._member = policy.members[0]
-        self._critic = None if self._member.choice else Network(self._member.critic)
+        self._value = Value(policy.members[0])
         self._values: dict[int, float] = {}
         self._rewards: list[float] = []
-
-    @staticmethod
-    def suits(policy: Ensemble) -> bool:
-        """Under a temperature, scores are not plain returns."""
-        first = policy.members[0]
-        return not first.choice["temperature"].any() if first.choice else bool(first.critic)
 
     def see(self, window: np.ndarray, action: np.ndarray, reward: float, frames: int) -> None:
         if len(self._rewards) % 10 == 0:  # neighbours say much the same
@@ -56,11 +69,20 @@ class Appraisal:
                 returns.append(future)
         return {"q": np.mean([*self._values.values()]), "discounted_return": np.mean(returns)}
 
-    def _value(self, window: np.ndarray, action: np.ndarray) -> float:
-        if self._critic is None:
-            return self._member.scores(window)[action.argmax()].item()
-        seen = self._member.see(window)
-        return self._critic(np.concatenate([seen, action])[None, None]).item()
+
+class Saturation:
+    """The share of the actions that stay at one bound all through an episode."""
+
+    def __init__(self) -> None:
+        self._sides: Any = 0
+        self._steps = 0
+
+    def see(self, window: np.ndarray, action: np.ndarray, reward: float, frames: int) -> None:
+        self._sides = self._sides + np.trunc(action / NEAR_BOUND)
+        self._steps += 1
+
+    def notes(self, last_window: np.ndarray, terminated: bool) -> dict[str, Any]:
+        return {"stuck": np.mean(np.abs(self._sides) >= NEARLY_ALWAYS * self._steps)}
 
 
 class Camera:

@@ -12,11 +12,12 @@ from typing import Any
 
 from competitor import storage
 from competitor.errors import RunError
+from competitor.figures import KINDS, PLAIN
 from competitor.runs.run import Run
 
 EPISODES, VALIDATIONS = "episodes.csv", "validations.csv"
 
-# The first column numbers the rows.
+# The first column numbers the rows. Each figure gains a further one when it first appears.
 COLUMNS = {
     EPISODES: (
         *("episode", "steps", "seconds", "shaped_return", "real_return"),
@@ -27,10 +28,15 @@ COLUMNS = {
         *("q", "discounted_return", "solved"),
     ),
 }
+MOST_COLUMNS = 600
 _TEXT = ("exploration", "end", "farm")
 _TAIL_BYTES = 32 << 20  # more than is written between two saves
 
 Row = dict[str, Any]
+
+
+def is_figure(name: str) -> bool:
+    return name in (*PLAIN, "stuck") or name.startswith(KINDS)
 
 
 def read(path: Path) -> list[Row]:
@@ -51,8 +57,9 @@ def rows(path: Path, wanted: Sequence[str] | None = None) -> Iterator[Row]:
             first = next(lines, "")
             try:
                 reader = csv.reader(chain([first], lines), delimiter=max(",;\t", key=first.count))
-                names = [name.strip().lower() for name in next(reader)]
-                places = [(name, names.index(name)) for name in wanted or columns if name in names]
+                names = [n if n.startswith(KINDS) else n.strip().lower() for n in next(reader)]
+                wanted = wanted or [*columns, *filter(is_figure, names)]
+                places = [(name, names.index(name)) for name in wanted if name in names]
                 missing = [name for name in columns if name not in names]
                 for row in reader:
                     if missing:
@@ -79,7 +86,7 @@ class Table:
     def __init__(self, run: Run, name: str, rows: int) -> None:
         self.rows = rows
         self.note = ""
-        self._path, self._columns = run.folder / name, COLUMNS[name]
+        self._path, self._columns = run.folder / name, list(COLUMNS[name])
         self._unwritten: list[Row] = []
         if self._cut_short():
             return
@@ -90,13 +97,21 @@ class Table:
                 raise
             storage.set_aside(self._path, run.damaged)
             kept, self.note = [], f"{error.damage} Moved it to damaged/, and began another."
+        self._columns += self._new_columns(kept)
         storage.replace(self._path, self._text(kept, heading=True))
 
     def _cut_short(self) -> bool:
         """A file that is as we left it need only lose its end, however long it is."""
-        heading, last = self._text([], heading=True), b"\n%d," % self.rows
+        usual, last = self._text([], heading=True).strip(), b"\n%d," % self.rows
         with suppress(FileNotFoundError), self._path.open("r+b") as file:
-            if file.read(len(heading)) != heading:
+            heading = file.readline(1 << 17)
+            [names] = csv.reader([heading.decode(errors="replace").partition("\r")[0]])
+            further = names[len(self._columns) :]
+            if (
+                not heading.startswith(usual)
+                or b"\r" in heading
+                or not all(map(is_figure, further))
+            ):
                 return False
             start = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             before, found, after = file.read().rpartition(last)
@@ -104,6 +119,7 @@ class Table:
             previous = before.rpartition(b"\n")[2].partition(b",")[0]
             if found and newline and previous == b"%d" % (self.rows - 1):
                 file.truncate(start + len(before + last + row + newline))
+                self._columns += further
                 return True
         return False
 
@@ -112,6 +128,8 @@ class Table:
         self._unwritten.append({self._columns[0]: self.rows, **row})
 
     def flush(self, durable: bool = False) -> None:
+        if new := self._new_columns(self._unwritten):
+            self._widen(new)
         if self._unwritten or durable:
             with open(self._path, "ab") as file:
                 file.write(self._text(self._unwritten, heading=not file.tell()))
@@ -120,11 +138,22 @@ class Table:
                 if durable:
                     os.fsync(file.fileno())
 
+    def _new_columns(self, rows: list[Row]) -> list[str]:
+        known, names = set(self._columns), dict.fromkeys(name for row in rows for name in row)
+        return [n for n in names if n not in known and is_figure(n)][: MOST_COLUMNS - len(known)]
+
+    def _widen(self, names: list[str]) -> None:
+        self._columns += names
+        with suppress(FileNotFoundError):
+            body = self._path.read_bytes().partition(b"\n")[2]
+            wider = body.replace(b"\r\n", b"\n").replace(b"\n", b"," * len(names) + b"\n")
+            storage.replace(self._path, self._text([], heading=True) + wider)
+
     def _text(self, rows: list[Row], heading: bool) -> bytes:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerows([self._columns] * heading)
-        writer.writerows([_cell(row[name]) for name in self._columns] for row in rows)
+        writer.writerows([_cell(row.get(name)) for name in self._columns] for row in rows)
         return text.getvalue().encode()
 
 

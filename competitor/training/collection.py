@@ -39,6 +39,7 @@ class Ending:
     end: str = ""
     task: int | None = None  # among several
     info: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 class Collection:
@@ -126,6 +127,7 @@ class Collection:
             episode.end = FAULT if done.simulator_failed else FARM_LOST
         elif (last := done.chunks[-1]).end:
             episode.end, episode.task, episode.info = last.end, last.notes.get("task"), last.info
+            episode.figures = last.figures if last.end in WHOLE else {}
             self.episodes += episode.end in WHOLE
             self._usual_steps += (max(episode.steps, 1) - self._usual_steps) / 5
         else:

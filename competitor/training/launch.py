@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ from typing import Any
 from competitor import storage
 from competitor.config.request import Place, Request
 from competitor.design import cautions
-from competitor.errors import RunError, Stuck
+from competitor.errors import RunError, SettingsError, Stuck
+from competitor.monitoring import tracker
 from competitor.monitoring.events import CALLBACK, Listeners
 from competitor.monitoring.progress import say
 from competitor.monitoring.stopping import Signals, StopFile, Target, TimeLimit
@@ -83,6 +85,8 @@ def train(
         "allow_mismatch": allow_mismatch,
     }
     request = Request.of(config, flags, settings)
+    if request.seeds and (request.resume is None or "seeds" in settings):
+        raise SettingsError("`seeds` asks for a group of runs. Call competitor.train_seeds.")
     p = plan(request)
     listeners.rules.append(TimeLimit(began + (p.config.run.time_limit or math.inf)))
     with ExitStack() as held:
@@ -165,13 +169,13 @@ class _Launch:
                 said = True
             time.sleep(RETRY_SECONDS)
             for rule in self._listeners.rules:
-                if not rule.on_turn(None):
+                if hasattr(rule, "reason") and not rule.on_turn(None):
                     return rule.reason
 
     def _train(self, p: Plan, record: Record, crew: Crew) -> str:
         from competitor.training.loop import Trainer
 
-        if not self._begun:  # until now, a signal had nothing to save
+        if first := not self._begun:  # until now, a signal had nothing to save
             self._begun = True
             self._listeners.rules.append(self._held.enter_context(self.signals))
             launches = [*record.launches, _this_launch(p.old.status()["steps"] if p.old else 0)]
@@ -192,7 +196,9 @@ class _Launch:
                 raise
             given = {} if p.old and p.old.stage != p.stage else self._request.settings
             idle = cautions.about_settings(run.config, given, bool(p.farm), trainer.heads.path)
-            run.notes = [*p.notes, *idle]
+            run.notes = [*p.notes, *idle, *trainer.notes]
+            if first:
+                self._track(run)
             trainer.train()
         except OSError as error:
             if self._lock.deleted:
@@ -206,6 +212,12 @@ class _Launch:
                 f"{error} The run is saved. Mend that, then: {self._again(record)}"
             ) from None
         return trainer.reason
+
+    def _track(self, run: Run) -> None:
+        for name in run.config.run.track:
+            listener = tracker.Tracker(name, run, partial(say, quiet=self._quiet, urgent=True))
+            self._held.callback(listener.close)
+            self._listeners.rules.append(listener)
 
     def _again(self, record: Record) -> str:
         """What resumes the run as printed, whether or not our environment is activated."""

@@ -13,6 +13,7 @@ from competitor.config import curriculum
 from competitor.config.config import Config
 from competitor.errors import CompetitorError, Diverged, Stuck
 from competitor.evaluation.validation import Result, Validation
+from competitor.figures import score
 from competitor.learners.device_copy import DeviceCopy
 from competitor.learners.heads import Heads
 from competitor.memory.replay import Memory
@@ -32,6 +33,7 @@ from competitor.runs.checkpoints import Checkpoints
 from competitor.runs.clock import Clock
 from competitor.runs.run import Run
 from competitor.training.collection import CHUNK_STEPS, Collection, Ending
+from competitor.training.demonstrations import demonstrate
 from competitor.training.inheritance import inherit
 from competitor.training.pace import Pace
 from competitor.workers.crew import Crew
@@ -67,6 +69,7 @@ class Trainer:
 
     def __init__(self, run: Run, crew: Crew, listeners: Listeners, quiet: bool = False) -> None:
         self.reason = ""  # why it ended
+        self.notes: list[str] = []  # on how it began
         self._run, self._crew, self._listeners = run, crew, listeners
         self._settings = s = run.current.run
         self._rng = np.random.default_rng(s.seed)
@@ -82,8 +85,10 @@ class Trainer:
         summary: dict[str, Any] = {}
         if checkpoint := self._checkpoints.load():
             summary = self._restore(*checkpoint)
-        elif run.origin:
-            inherit(self.heads, run.origin)
+        else:
+            if run.origin:
+                inherit(self.heads, run.origin)
+            self.notes += demonstrate(self.heads.memory, run)
         self._clock = Clock(summary.get("time", {}))
         self._journal = Journal(run, summary)
         progress = Progress(self._journal, self.steps, run.config.run.steps, quiet)
@@ -226,10 +231,10 @@ class Trainer:
         actor, whole = e.start.actor, e.end in WHOLE
         how = e.start.seed, "random" if e.at_random else actor.kind, actor.level, farm, e.task
         episode = events.Episode(
-            self.steps, e.real_return, e.length, e.info, e.end, e.shaped_return, *how
+            self.steps, e.real_return, e.length, e.info, e.end, e.shaped_return, *how, e.figures
         )
         self._listeners.emit("episode", episode, to_callbacks=whole)
-        if whole and e.scout and self._settings.is_met_by(e.real_return):
+        if e.scout and self._settings.is_met_by(score(e.figures, self._settings.score_by)):
             self._validation.follow_up(e.scout)
 
     def _snapshot(self) -> Ensemble:
@@ -238,7 +243,8 @@ class Trainer:
     def _validated(self, result: Result) -> None:
         step, trial, ensemble, best = result
         agent = Agent(self._run.pipeline, trial.policy, self._run.task, trial.score)
-        figures = {name: trial.mean_of(name) for name in ("q", "discounted_return", "solved")}
+        noted = ("q", "discounted_return", "solved", "stuck")
+        figures = {name: trial.mean_of(name) for name in noted} | trial.figures
         film = next((end.notes for end in trial.episodes.values() if "film" in end.notes), None)
         event = events.Validation(
             step, trial.score, agent, ensemble, best, figures, trial.by_task(), film

@@ -13,6 +13,7 @@ from competitor.config.config import Config
 from competitor.config.request import Request
 from competitor.design.combinations import refuse_idle
 from competitor.errors import SettingsError
+from competitor.monitoring import tracker
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.task import Task
 from competitor.rollout import shaping
@@ -68,6 +69,8 @@ def plan(request: Request) -> Plan:
             first = result.task.args.get(TASKS)
             if first is None or len(task_args(later)) != len(task_args(first)):
                 raise SettingsError(f"Stage {stage} changes how many {TASKS} there are. Keep that.")
+    for name in result.config.run.track:
+        tracker.require(name)
     if result.old:
         refuse_idle(result.config, request.settings, False)
     return result

@@ -6,7 +6,7 @@ from competitor.config import curriculum
 from competitor.config.config import Config
 from competitor.design import cautions
 from competitor.design.combinations import refuse_idle, refuse_impossible, suggestions
-from competitor.design.stages import Design, design, try_rewards
+from competitor.design.stages import Design, design, try_rewards, try_score
 from competitor.errors import SettingsError
 from competitor.rollout import shaping
 from competitor.rollout.bout import cut_at
@@ -62,6 +62,7 @@ def settle(p: Plan, leases: Leases, envs: list[LeasedEnv]) -> tuple[Record, Setu
             same_env = not curriculum.env_args(p.config.run.stage[:stage])
             if same_env and (setup.shaping or setup.hindsight):
                 try_rewards(env, setup)
+        try_score(env, setups[0], p.config.run.score_by)
     known = env.fingerprint, p.origin, p.old.launches if p.old else [], p.stage
     return Record(p.task, pipeline, p.config, p.farm, p.home, names, symmetry, *known), setups[0]
 

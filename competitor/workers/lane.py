@@ -147,7 +147,7 @@ class Lane:
         new = [Chunk(**data) for data in self._env.finish(self._frames, seconds)]
         self.heard, chunk = time.monotonic(), new[-1]
         self._job_seconds += (sum(sum(c.seconds.values()) for c in new) - self._job_seconds) / 4
-        if chunks and not job.steps:  # only its time is kept
+        if chunks and not job.steps and "log" not in chunk.notes:  # only its time is kept
             for name, spent in chunks.pop().seconds.items():
                 chunk.seconds[name] += spent
         chunks += new

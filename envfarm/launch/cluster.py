@@ -155,7 +155,7 @@ def up(
     if not os.access(path.parent, os.W_OK):
         raise EnvfarmError(f"Cannot write the farm list {path}. Name one in a folder of yours.")
     wanted, did = keeper.digest(orders, key, code) + str(path), "started"
-    with _connected(cluster):
+    with connected(cluster):
         if steward := _steward():
             same = ray.get(steward.digest.remote(), timeout=START_SECONDS) == wanted
             failed = any("error" in state for state in _settled(steward, orders))
@@ -177,14 +177,14 @@ def up(
 
 
 def down(cluster: str, drain: float) -> Iterator[Outcome]:
-    with _connected(cluster):
+    with connected(cluster):
         states = _dismiss(steward, drain) if (steward := _steward()) else []
     farms = [str(_address(state)) for state in states if "address" in state]
     yield from [Outcome(farm, "stopped") for farm in farms] or [Outcome(cluster, "was not up")]
 
 
 @contextmanager
-def _connected(cluster: str) -> Iterator[None]:
+def connected(cluster: str) -> Iterator[None]:
     fix = "Run this on one of the cluster's nodes, with --ray HOST:PORT of its head, or `auto`."
     try:
         if cluster != "auto":  # Ray itself would keep trying for minutes

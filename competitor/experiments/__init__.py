@@ -1,0 +1,1 @@
+"""Many runs: groups of seeds, sweeps, and comparisons between them."""
