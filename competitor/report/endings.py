@@ -33,7 +33,8 @@ def sections(recording: Recording) -> markup.Sections:
         f"Recorded episodes: {recording.path}": [
             markup.text(
                 f"{len(episodes)} episodes of {recording.env}, by the {recording.agent}. Their "
-                f"mean return is {short(means[figures.RETURN])}, and {falls} fell. The worst follow."
+                f"mean return is {short(means[figures.RETURN])}, and {falls} fell. "
+                "The worst follow."
             ),
             "<details><summary>Mean figures</summary>",
             markup.table(["figure", "mean"], ([name, f"{v:.5g}"] for name, v in means.items())),

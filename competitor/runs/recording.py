@@ -58,7 +58,7 @@ class Recording:
         with storage.reading(file := self.file(episode), CompetitorError, _FIX):
             found = read_npz(file)
             steps, sizes = len(found["rewards"]), self.pipeline
-            shapes = dict.fromkeys((*found, "frames", "env_rewards"), (steps,))
+            shapes: dict[str, Any] = dict.fromkeys((*found, "frames", "env_rewards"), (steps,))
             shapes["observations"] = steps + 1, sizes.layout.size
             shapes["decisions"] = steps, sizes.scale.size
             shapes["actions"] = steps, found["actions"].shape[1]

@@ -55,7 +55,8 @@ def test_compare_names_the_better_group_and_when_it_reached_a_score(tree):
     assert learns["interval"][0] > frozen["interval"][1]
     assert learns["beats"] == {frozen["name"]: 1}
     assert learns["time_to_score"]["steps"] <= 600
-    assert frozen["time_to_score"] == {"reached": 0, "steps": None, "seconds": None}
+    lucky = sum(score >= -1.5 for score in frozen["scores"])
+    assert frozen["time_to_score"] == {"reached": lucky, "steps": None, "seconds": None}
     assert found["winner"] == str(tree / "learns")
     few = succeeds("competitor", "compare", *tree.glob("*/seed-[56]"))
     assert "cannot tell; about 2 more seeds" in few

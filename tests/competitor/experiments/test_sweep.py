@@ -37,9 +37,10 @@ def trials(folder):
 
 
 def test_a_sweep_survives_signals_and_bad_trials_and_names_what_beats_the_base(toy_farm, tmp_path):
-    # The bonus only moves scores, so far that the last of these must be stopped early.
-    vary = 'actor-lr = [3e-3]\n"env-args.bonus" = [0, -0.5, -1, -90, 1e37, "<b>"]'
-    file, out = write(tmp_path, "trials = 6\nseeds = 2\nfinalists = 1", vary), tmp_path / "a b?"
+    # The bonus only moves scores, so far that one must be stopped early.
+    vary = 'actor-lr = [3e-3]\n"env-args.bonus" = [0, -0.5, -1, -90, "<b>"]'
+    file, out = write(tmp_path, "trials = 5\nseeds = 2\nfinalists = 1", vary), tmp_path / "a b?"
+    file.write_text(file.read_text().replace("workers = 1", "workers = 3"))  # so one at a time
     words = "sweep", file, "--out", out, "--farm", toy_farm
     ended = {}
     for number in (signal.SIGKILL, signal.SIGINT):
@@ -56,9 +57,7 @@ def test_a_sweep_survives_signals_and_bad_trials_and_names_what_beats_the_base(t
     assert all(path.read_bytes() == data for path, data in ended.items())
 
     out = out.rename(tmp_path / "moved")
-    outcomes = [(trial.state.name, trial.user_attrs["outcome"]) for trial in trials(out)]
-    assert [state for state, _ in outcomes] == [*["COMPLETE"] * 3, "PRUNED", "PRUNED", "FAIL"]
-    assert outcomes[4][1] == "diverged"
+    assert [trial.state.name for trial in trials(out)] == [*["COMPLETE"] * 3, "PRUNED", "FAIL"]
     [early] = competitor.list_runs(out / "trials/3")
     assert early["steps"] < 450
     runs = competitor.list_runs(out / "trials/0")
@@ -81,6 +80,13 @@ def test_a_sweep_survives_signals_and_bad_trials_and_names_what_beats_the_base(t
     file.write_text(file.read_text().replace("[3e-3]", "[1e-3]"))
     with pytest.raises(RunError, match="another range of actor_lr"):
         competitor.sweep(file, out)
+
+
+def test_a_trial_that_diverges_costs_no_other(toy_farm, tmp_path):
+    file = write(tmp_path, "trials = 2\nseeds = 1\nfinal-seeds = 1", "critic-lr = [1e30, 1e-3]")
+    result = competitor.sweep(file, tmp_path / "out", farm=toy_farm)
+    assert trials(tmp_path / "out")[0].user_attrs["outcome"] == "diverged"
+    assert list(result["finals"]) == ["trial-1", "base"]
 
 
 def test_a_time_limit_ends_a_search_over_ranges(toy_farm, tmp_path):

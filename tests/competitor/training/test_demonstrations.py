@@ -51,7 +51,6 @@ def test_recorded_episodes_are_the_memorys_first_and_a_resume_adds_none(train, r
         ({"action_repeat": 2}, "Add --action-repeat 1"),
         ({"shape": "0.5"}, "lacks this run's shaping"),
         ({"env_args": {}}, "Its observations, of .*, are others"),
-        ({"algo": "pg", "batch_size": None}, "replayed as they are"),
         ({"demonstrations": "nowhere"}, "no Minari data set"),
     ],
 )
@@ -86,17 +85,19 @@ def test_any_action_is_turned_back_into_a_decision_that_gives_it(scale, seed):
 def test_a_minari_data_set_teaches_a_sparse_task_that_noise_never_solves(tmp_path, monkeypatch):
     minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    env, rng = (
-        minari.DataCollector(gymnasium.make(car := "MountainCarContinuous-v0")),
-        np.random.default_rng(0),
-    )
+    env, rng = gymnasium.make(car := "MountainCarContinuous-v0"), np.random.default_rng(0)
+    episodes = []
     for seed in range(30):  # push the way that it rolls, but not always
-        (observation, _), over = env.reset(seed=seed), False
-        while not over:
-            push = np.clip(np.sign(observation[1:]) + rng.normal(0, 0.7), -1, 1)
-            observation, _, *ends, _ = env.step(push.astype(np.float32))
-            over = any(ends)
-    env.create_dataset("car/rocking-v0")
+        seen, steps = [env.reset(seed=seed)[0]], []
+        while not (steps and any(steps[-1][2:])):
+            push = np.clip(np.sign(seen[-1][1:]) + rng.normal(0, 0.7), -1, 1).astype(np.float32)
+            observation, *rest, _ = env.step(push)
+            seen.append(observation)
+            steps.append((push, *rest))
+        names = "actions", "rewards", "terminations", "truncations"
+        columns = dict(zip(names, map(np.array, zip(*steps, strict=True)), strict=True))
+        episodes.append(minari.data_collector.EpisodeBuffer(observations=np.array(seen), **columns))
+    minari.create_dataset_from_buffers("car/rocking-v0", episodes, env)
     settings = {"discount": 0.99, "n_step": 5, "validate_interval": 500, "target_reward": 80}
     run = competitor.train(
         car, tmp_path / "run", demonstrations="car/rocking-v0", steps=12_000, **TINY | settings

@@ -36,6 +36,17 @@ needs_hosts = pytest.mark.skipif(
     not (testbed.is_possible() and os.path.exists(testbed.SSHD)),
     reason="needs root, iproute2 and openssh-server",
 )
+SWEEP = """env = "Pendulum-v1"
+steps = 300
+validate-interval = 100
+validate-episodes = 1
+[sweep]
+trials = 2
+seeds = 1
+finalists = 1
+final-seeds = 1
+vary.noise = [0.1, 0.2]
+"""
 
 
 @pytest.fixture
@@ -146,6 +157,15 @@ def test_ray_places_a_farm_on_each_node_restarts_it_and_covers_a_node_that_joins
         assert len(family) == 2
         assert all_gone(family)
         assert len(listed.read_text().splitlines()) == 1
+
+        # The same cluster, which is slow to start, also takes a sweep.
+        (file := tmp_path / "sweep.toml").write_text(SWEEP)
+        words = "sweep", file, "--out", tmp_path / "sweep", *cluster, "--json"
+        swept = bed.run(HOME, program("competitor"), *words)
+        assert swept.returncode == 0, swept.stderr
+        runs = competitor.list_runs(tmp_path / "sweep")
+        assert [(run["state"], run["steps"]) for run in runs] == [("finished", 300)] * 4
+        assert json.loads(swept.stdout)["settings"]["noise"] in (0.1, 0.2)
 
 
 def test_this_machine_needs_no_ssh_and_a_farm_that_cannot_start_says_why_once(
