@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from competitor.ensembles.distillation import distill
     from competitor.evaluation.scoring import evaluate
     from competitor.experiments.comparison import compare
+    from competitor.experiments.matches import match, tournament
     from competitor.experiments.seeds import train_seeds
     from competitor.experiments.survey import list_runs
     from competitor.experiments.sweeping import sweep
@@ -31,7 +32,9 @@ __all__ = [
     "evaluate",
     "list_runs",
     "load",
+    "match",
     "sweep",
+    "tournament",
     "train",
     "train_seeds",
 ]
@@ -46,7 +49,9 @@ _LATE = {
     "evaluate": "competitor.evaluation.scoring",
     "list_runs": "competitor.experiments.survey",
     "load": "competitor.runs.choice",
+    "match": "competitor.experiments.matches",
     "sweep": "competitor.experiments.sweeping",
+    "tournament": "competitor.experiments.matches",
     "train": "competitor.training.launch",
     "train_seeds": "competitor.experiments.seeds",
 }

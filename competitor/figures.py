@@ -8,6 +8,7 @@ from competitor.errors import SettingsError
 from competitor.settings import shown, text
 
 RETURN = "return"
+RATING = "rating"  # which only a game's validation has
 PLAIN = (RETURN, "success", "fell", "length")  # which every episode has
 KINDS = ("info.", "last.", "shape.")  # how the names of all others begin
 
@@ -17,12 +18,12 @@ Figures = Mapping[str, float]
 def read_name(flag: str, value: Any) -> str:
     """A figure's, with `-` before it where lower is better."""
     name = text(flag, value).strip()
-    if name.lower().removeprefix("-") in PLAIN:
+    if name.lower().removeprefix("-") in PLAIN or name.lower() == RATING:
         return name.lower()
     if not name.removeprefix("-").startswith(KINDS):
         raise SettingsError(
             f"{flag} must be {', '.join(PLAIN)}, info.KEY (an episode's sum), last.KEY (its last "
-            f"value) or shape.TERM, not {shown(value)}."
+            f"value), shape.TERM or, in a game, {RATING}; not {shown(value)}."
         )
     return name
 

@@ -12,6 +12,7 @@ from gymnasium.spaces import Dict, Tuple
 
 from competitor.config.request import with_wrappers
 from competitor.errors import AgentError, SettingsError
+from competitor.evaluation.contenders import Results, Who, contender, results, seeds_for, written
 from competitor.figures import short
 from competitor.policy.task import Task
 from competitor.runs.choice import is_harmless, lacking_wrappers
@@ -40,12 +41,14 @@ def rehearse(
     task: Any = None,
     *,
     format: str | None = None,
-    episodes: int = REHEARSAL_EPISODES,
+    episodes: int | None = None,
     seed: int = UNSEEN_SEED,
     clip: Clip | None = None,
     step_limit: float | None = None,
     env_args: Mapping[str, Any] | None = None,
     wrappers: Any = None,
+    player: str | None = None,
+    opponent: Who | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
     allow_mismatch: bool = False,
@@ -54,7 +57,7 @@ def rehearse(
 
     `step_limit` is in seconds; the report counts the decisions that took longer as `late`.
     """
-    folder, seeds = Path(folder), seed_range(seed, episodes)
+    folder, who = Path(folder), None if opponent is None else contender(opponent)
     if step_limit is not None:
         step_limit = number("--step-limit", step_limit, float, 1e-6, limits.MAX_TIMEOUT)
     present = [form for form, name in FORMS.items() if (folder / name).is_file()]
@@ -65,16 +68,22 @@ def rehearse(
     played = _task(folder, export and export.task, None if task is None else handed.id_of(task))
     played = replace(played, args=played.args | with_wrappers(env_args, wrappers))
     rules = rules_for(played.id)
+    usual = (rules and rules.bouts) or REHEARSAL_EPISODES
+    seeds = seed_range(seed, usual if episodes is None else episodes)
+    seats = player, export and export.task.args.get(ids.PLAYER), rules and rules.player
+    if seat := next(filter(None, seats), None):
+        played = replace(played, args={ids.PLAYER: seat} | played.args)
     form = format or ("onnx" if rules and "onnx" in present else present[0])
     clip = checked_clip(clip, played.id)
     pipeline = export and export.pipeline
     try:
-        venue = Venue(played, pipeline, farm, key_file, allow_mismatch)
+        venue = Venue(played, pipeline, farm, key_file, allow_mismatch, opponent=who)
     except AgentError as error:
         raise AgentError(
             " ".join([str(error), *(_unlike(export, played, []) if export else ())])
         ) from None
     with venue:
+        seeds = seeds_for(venue.places, seeds[0], len(seeds))
         report = perform(folder, form, venue, seeds, export and export.validation, clip, step_limit)
     report["warnings"] += _unlike(export, played, venue.env.wrappers) if export else []
     if export and export.changed:
@@ -102,7 +111,7 @@ def perform(
     returns = [episode.reward for episode in episodes.values()]
     seconds = np.array(player.seconds)
     middle, slow, slowest = np.percentile(seconds * 1e3, [50, 99, 100]).tolist()
-    report = {
+    report: dict[str, Any] = {
         "file": str(folder / player.name),
         "env": venue.task.id,
         "env_args": venue.task.own_args,
@@ -119,6 +128,10 @@ def perform(
         "late": int((seconds > (step_limit or np.inf)).sum()),
         "clipped": graded.changed / len(seconds),
     }
+    if game := venue.env.game:  # whose validation was against others
+        name = venue.opponent.name if venue.opponent else game["scripts"][0]
+        report |= {"validation": None, "game": {"opponent": name, **results(venue.games)}}
+        report |= {count: report["game"][count] for count in (*Results._fields, "win_rate")}
     return report | {"warnings": _warnings(report, venue.faults)}
 
 
@@ -134,7 +147,7 @@ def summary(report: dict[str, Any]) -> str:
         f"{solved}"
         f"  decisions  median {times['median']:.3f} ms, 99% within {times['p99']:.3f} ms, "
         f"slowest {times['max']:.3f} ms"
-    )
+    ) + (f"\nAgainst {game['opponent']}\n{written(game)}" if (game := report.get("game")) else "")
 
 
 class _Graded:
@@ -179,7 +192,7 @@ def _task(folder: Path, exported: Task | None, named: str | None) -> Task:
 def _unlike(export: manifest.Manifest, played: Task, wrappers: list[str]) -> list[str]:
     """How the env that is played differs from the one of training."""
     found = []
-    if export.task.own_args != played.own_args:
+    if export.task.own_args | {ids.PLAYER: 0} != played.own_args | {ids.PLAYER: 0}:
         found.append(
             f"The agent was trained with {_arguments(export.task.own_args)}, and this env has "
             f"{_arguments(played.own_args)}. --env-arg gives others."
@@ -194,6 +207,7 @@ def _unlike(export: manifest.Manifest, played: Task, wrappers: list[str]) -> lis
 
 
 def _arguments(args: dict[str, Any]) -> str:
+    args = {"player" if key == ids.PLAYER else key: value for key, value in args.items()}
     return (
         ", ".join(f"{key}={value!r:.80}" for key, value in untagged(args).items()) or "no arguments"
     )

@@ -15,12 +15,14 @@ class Rules(NamedTuple):
     features: int
     actions: int
     clip: Clip | None  # where it is not the env's own bounds
+    player: str | None = None  # in a game, the entry's seat
+    bouts: int | None = None  # in a challenge
 
 
 # From the participant guide, MyoHub/mc26eval. Both graders run one ONNX graph, with no state.
 MYOCHALLENGE = (
     Rules("elbowflexion", "myoElbowPose1D6MRandom-v0", 9, 6, (0.0, 1.0)),
-    Rules("chasetag", "myoChallengeChaseTagFBVs-v0", 546, 354, None),
+    Rules("chasetag", "myoChallengeChaseTagFBVs-v0", 546, 354, None, "agent_0", 6),
 )
 
 

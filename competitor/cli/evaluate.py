@@ -5,12 +5,14 @@ import shlex
 import statistics
 from argparse import ArgumentParser, Namespace
 
-from competitor.cli.options import add_agent, add_simulators, keywords
+from competitor.cli.options import add_agent, add_opponent, add_simulators, keywords
 from competitor.figures import RETURN, short
+from envfarm.commandline import printable
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_agent(parser)
+    add_opponent(parser)
     add = parser.add_argument
     add("--episodes", default=10, metavar="N", help="(default: %(default)s)")
     add("--record", metavar="DIR", help="keep the episodes, for `report` and --demonstrations")
@@ -20,6 +22,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from competitor.evaluation.contenders import written
     from competitor.evaluation.scoring import evaluate
 
     score = evaluate(**keywords(arguments))
@@ -37,11 +40,16 @@ def run(arguments: Namespace) -> None:
         f"  length  mean {statistics.fmean(lengths):.0f} frames, "
         f"from {min(lengths)} to {max(lengths)}"
     )
-    print(f"  falls   {score['falls']}")
-    print(f"  others  {score['successes']} succeeded, {score['timeouts']} reached the time limit")
+    if "opponent" in score:
+        print(f"Against {printable(score['opponent'])}", written(score), sep="\n")
+    else:
+        print(f"  falls   {score['falls']}")
+        print(
+            f"  others  {score['successes']} succeeded, {score['timeouts']} reached the time limit"
+        )
     for task, mean in score.get("tasks", {}).items():
         print(f"  task {task:<2} {short(mean)}")
-    if "solved" in score:
+    if "solved" in score and "opponent" not in score:
         print(f"  solved  {score['solved']:.0%} at their end")
     if score["faults"]:
         print(f"  faults  {score['faults']} more episodes were cut short, and are not counted")

@@ -11,6 +11,7 @@ from competitor.cli import (
     evaluate,
     export,
     layout,
+    match,
     play,
     rehearse,
     report,
@@ -19,6 +20,7 @@ from competitor.cli import (
     submit,
     sweep,
     tasks,
+    tournament,
     train,
 )
 from competitor.errors import CompetitorError
@@ -33,6 +35,8 @@ COMMANDS = {
     "sweep": sweep,
     "evaluate": evaluate,
     "play": play,
+    "match": match,
+    "tournament": tournament,
     "ensemble": ensemble,
     "distill": distill,
     "layout": layout,

@@ -7,8 +7,10 @@ from typing import Any
 
 from competitor.settings import flag
 from envfarm.commandline import add_env_args, add_key_file, add_wrappers, between
-from envfarm.envs.ids import WRAPPERS
+from envfarm.envs.ids import PLAYER, WRAPPERS
 from envfarm.limits import MAX_CAPACITY
+
+WHO = "a run, an agent, zoo:NAME, FILE.onnx, random, idle or a scripted player"
 
 
 def keywords(arguments: Namespace) -> dict[str, Any]:
@@ -19,6 +21,8 @@ def keywords(arguments: Namespace) -> dict[str, Any]:
     options["env_args"] = dict(options.pop("env_arg"))
     if (wrappers := options.pop("wrapper", None)) is not None:
         options["env_args"][WRAPPERS] = wrappers
+    if (player := options.pop("player", None)) is not None:
+        options["env_args"][PLAYER] = player
     return options
 
 
@@ -31,6 +35,8 @@ def add_settings(parser: Any, fields: Iterable[Field[Any]], shown: bool = True) 
         form: dict[str, Any] = {"metavar": "|".join(rules["choices"]) or rules["form"]}
         if field.type is bool:
             form = {"action": BooleanOptionalAction}
+        elif rules["form"].endswith("..."):
+            form = {"action": "extend", "nargs": "+", "metavar": rules["form"].rstrip(".")}
         elif field.default == ():
             form["action"] = "append"
         text += " *" * rules["resumable"]
@@ -46,6 +52,14 @@ def add_env(parser: ArgumentParser) -> None:
     parser.add_argument("--env", metavar="ID", help="the env to play (default: as in training)")
     add_env_args(parser)
     add_wrappers(parser, "the env's wrappers, innermost first (default: as in training)")
+
+
+def add_player(parser: ArgumentParser, default: str = "the first, if roles differ") -> None:
+    parser.add_argument("--player", metavar="NAME", help=f"in a game, whose (default: {default})")
+
+
+def add_opponent(parser: ArgumentParser) -> None:
+    parser.add_argument("--opponent", metavar="WHO", help=f"in a game: {WHO}")
 
 
 def add_farm(parser: ArgumentParser) -> None:
@@ -81,6 +95,7 @@ def add_agent(parser: ArgumentParser) -> None:
         help="which of a run's agents (default: best, or latest before any validation)",
     )
     add_env(parser)
+    add_player(parser)
     add(
         "--seed",
         type=between(int, 0, 2**62),
@@ -94,3 +109,14 @@ def add_agent(parser: ArgumentParser) -> None:
         metavar="K",
         help="frames for each decision (default: as in training)",
     )
+
+
+def add_game(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--env", metavar="GAME", help="(default: that of the first agent)")
+    add_env_args(parser)
+    add_wrappers(parser, "the game's wrappers, innermost first")
+    add("--episodes", default=20, metavar="N", help="in a match (default: %(default)s)")
+    add("--seed", default=0, metavar="S", help="of the first game, in both seats (default: 0)")
+    add_simulators(parser)
+    add("--json", action="store_true", help="print one JSON object")

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from competitor.cli.options import add_agent, keywords
+from competitor.cli.options import add_agent, add_opponent, keywords
 from competitor.errors import CompetitorError
 from competitor.figures import short
 from envfarm.commandline import between
@@ -18,6 +18,7 @@ _OFFER = "To film it without a display, add `--video agent.mp4` (or .gif)."
 
 def add_options(parser: ArgumentParser) -> None:
     add_agent(parser)
+    add_opponent(parser)
     add = parser.add_argument
     add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif; needs no display")
     add("--camera", metavar="NAME|N", help="the film's, if the env has several; -1 is the free one")
@@ -51,12 +52,14 @@ def _size(text: str) -> tuple[int, int]:
 
 def run(arguments: Namespace) -> None:
     from competitor.evaluation.arena import open_to_watch
+    from competitor.evaluation.contenders import contender, seats_against, seeds_for
     from competitor.runs.choice import choose
     from competitor.video import Video
     from envfarm.envs.simulator import frame_rate
 
     a = arguments
     choice = choose(a.source, a.pick, a.env, keywords(a)["env_args"])
+    who = contender(a.opponent) if a.opponent else None
     video = Video(a.video, a.size) if a.video else None
     if a.camera or a.size:
         if not video:
@@ -68,11 +71,11 @@ def run(arguments: Namespace) -> None:
     print(f"Took {choice.label}.", flush=True)
     try:
         with (
-            open_to_watch(choice, "rgb_array" if video else "human") as env,
+            open_to_watch(choice, "rgb_array" if video else "human", who) as env,
             video or nullcontext(),
         ):
             rate = frame_rate(env) * a.speed
-            for seed in range(a.seed, a.seed + a.episodes):
+            for seed in seeds_for(seats_against(who, env) if who else [0, 1], a.seed, a.episodes):
                 episode = choice.agent.play(
                     env,
                     realtime=not video,
@@ -82,7 +85,7 @@ def run(arguments: Namespace) -> None:
                     action_repeat=a.action_repeat,
                     on_step=(lambda: video.frame(env.render, rate)) if video else None,
                 )
-                end = "lasted" if episode.end == "timed out" else f"{episode.end} after"
+                end = "lasted" if env.game or episode.end == "timed out" else f"{episode.end} after"
                 print(
                     f"Seed {seed}: return {short(episode.reward)}; {end} {episode.length} frames."
                 )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from competitor.cli.options import add_farm, keywords
+from competitor.cli.options import add_farm, add_opponent, add_player, keywords
 from competitor.errors import CompetitorError, SettingsError
 from competitor.settings import flag
 from envfarm.commandline import add_env_args, add_wrappers, between
@@ -25,10 +25,13 @@ def add_options(parser: ArgumentParser) -> None:
     add("--task", metavar="ID", help="the env to play (default: as in training)")
     add_env_args(parser)
     add_wrappers(parser, "wrappers that the grader has around its env, innermost first")
+    add_player(parser, "the export's")
+    add_opponent(parser)
     add(
         "--episodes",
         metavar="N",
-        help=f"(default: {defaults.REHEARSAL_EPISODES}; with --serve, {defaults.CONTEST_EPISODES})",
+        help=f"(default: {defaults.REHEARSAL_EPISODES}, or a known contest's; "
+        f"with --serve, {defaults.CONTEST_EPISODES})",
     )
     add(
         "--seed",
@@ -78,9 +81,13 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     options = keywords(arguments)
+    if arguments.opponent is None:
+        del options["opponent"]
     if options.pop("serve", False):
-        if "task" not in options or {"folder", "format"} & set(options) or arguments.json:
-            raise SettingsError("--serve takes --task ID, and no DIR, --format or --json.")
+        if "task" not in options or {"folder", "format", "opponent"} & {*options} or arguments.json:
+            raise SettingsError(
+                "--serve takes --task ID, and no DIR, --format, --opponent or --json."
+            )
         _serve(options)
         return
     if misplaced := [name for name in _SERVING if name in options]:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from competitor import zoo
-from competitor.cli.options import add_farm, add_settings, keywords
+from competitor.cli.options import add_farm, add_player, add_settings, keywords
 from competitor.config.aliases import our_name
 from competitor.config.settings import RunSettings
 from competitor.errors import Interrupted, SettingsError
@@ -25,6 +25,7 @@ MAIN = (
     *("steps", "target_reward", "score_by", "time_limit", "seed", "algo", "workers", "device"),
     *("action_repeat", "window_length", "stateless", "discount", "hidden", "batch_size"),
     *("updates_per_step", "warmup", "noise", "memory_size", "ace", "reproducible"),
+    "opponent",
 )
 
 
@@ -43,10 +44,11 @@ def add_options(parser: Parser) -> None:
     add("--resume", metavar="RUN", help="carry a run on; settings marked * may change")
     add("--config", metavar="FILE.toml", help="settings, as `name = value`, or zoo:NAME; flags win")
     add("--seeds", metavar="N", help="train that many runs, in RUN/seed-K; the same again resumes")
-    add("--init-from", metavar="RUN|AGENT", help="start from that agent's weights")
+    add("--init-from", metavar="RUN|AGENT", help="start from its weights, or from a FILE.onnx")
     add("--init-memory", action=BooleanOptionalAction, help="and from that run's memory")
     add_env_args(parser)
     add_wrappers(parser, "Gymnasium wrappers for the env, innermost first")
+    add_player(parser, "learn both roles")
     add_farm(parser)
     parser.prepare, parser.hint = partial(_add_settings, parser), our_name
 

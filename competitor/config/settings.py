@@ -15,6 +15,7 @@ from envfarm import limits
 
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
+MOST_CONTENDERS = 8
 TRACKERS = ("wandb", "mlflow")
 STATELESS = {"action_repeat": 1, "window_length": 1, "differences": (), "pixel_differences": False}
 
@@ -26,6 +27,12 @@ def _listed(doc: str, form: str = "PATTERN") -> Any:
 def _places(name: str, value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     return tuple(text(name, os.fspath(i) if isinstance(i, os.PathLike) else i) for i in items)
+
+
+def _contenders(name: str, value: Any) -> tuple[str, ...]:
+    if len(found := _places(name, value)) > MOST_CONTENDERS:
+        raise SettingsError(f"{name} takes at most {MOST_CONTENDERS}. Name fewer.")
+    return found
 
 
 def _trackers(name: str, value: Any) -> tuple[str, ...]:
@@ -79,6 +86,7 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     keep: tuple[str, ...] = _listed("the features to use (default: all); may be repeated")
     drop: tuple[str, ...] = _listed("features to leave out")
     relative: tuple[str, ...] = _listed("subtract a body's coordinates", "[PATTERN=]BODY")
+    heading: tuple[str, ...] = _listed("a body's quaternion, then vectors to see from its heading")
     differences: tuple[str, ...] = _listed("add the change in these since the last decision")
 
     # The bounds are those of `competitor.policy.pixels`.
@@ -111,6 +119,20 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
         resumable=True,
         read=curriculum.read_stages,
         form="TABLE",
+    )
+
+    # Games of two players
+    opponent: tuple[str, ...] = setting(
+        (),
+        "in a game: runs, agents, .onnx files, scripted players, or self (default: self)",
+        read=_contenders,
+        form="WHO...",
+    )
+    panel: tuple[str, ...] = setting(
+        (),
+        "whom validation plays (default: the opponents, and in self-play its own past)",
+        read=_contenders,
+        form="WHO...",
     )
 
     # Pace
@@ -195,6 +217,11 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     def is_met_by(self, score: float | None) -> bool:
         """Whether there is a target, and `score` reaches it."""
         return self.target_reward is not None and score is not None and score >= self.target_reward
+
+    @property
+    def self_play(self) -> bool:
+        """If it is a game."""
+        return not self.opponent or "self" in map(str.lower, self.opponent)
 
     @property
     def recycling(self) -> dict[str, Any]:

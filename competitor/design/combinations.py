@@ -10,10 +10,12 @@ from competitor.config.config import Config
 from competitor.config.settings import RunSettings
 from competitor.design.pictures import picture_of
 from competitor.errors import SettingsError
+from competitor.figures import RATING
 from competitor.learners import registry
 from competitor.learners.algorithm import Situation
 from competitor.memory.settings import DrawSettings
 from competitor.policy.pipeline import Pipeline
+from competitor.policy.seats import has_roles
 from competitor.rollout.hindsight import Goals
 from competitor.settings import flag
 from envfarm.client.lease import LeasedEnv
@@ -41,6 +43,8 @@ def suggestions(env: LeasedEnv, s: RunSettings, given: Collection[str]) -> dict[
     space = env.action_space
     few = isinstance(space, Discrete) or 0 < combinations(space) <= FEW_COMBINATIONS
     found: dict[str, Any] = {"algo": first_algorithm(chooses=few)}
+    if env.game:
+        found["score_by"] = RATING
     picture = picture_of(env.example_observation)
     if picture and min(picture.source[:2]) >= _LEAST_PICTURE:
         found["pixels"] = min(max(picture.source[:2]), USUAL_SIDE)
@@ -82,6 +86,21 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
     # Each is: whether it holds, what cannot work and why, and the fix.
     rules = (
         (
+            not env.game and (s.opponent or s.panel),
+            f"{env.env_id} is no game of two players.",
+            "Leave --opponent and --panel out.",
+        ),
+        (
+            env.game and hindsight,
+            "--hindsight cannot say what an opponent would have done about another goal.",
+            "Leave it out.",
+        ),
+        (
+            has_roles(pipeline) and pipeline.seats and pipeline.seats[0]["form"] and s.action_range,
+            "--action-range cannot narrow the actions of players whose spaces differ.",
+            "Leave it out.",
+        ),
+        (
             chooses and not count,
             f"--algo {s.algo} needs discrete actions, but {env.env_id} has continuous ones, in "
             f"{env.action_space!s:.200}.",
@@ -109,7 +128,7 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
             "Leave it out.",
         ),
         (
-            pixels and (s.keep or s.drop or s.relative or s.differences),
+            pixels and (s.keep or s.drop or s.relative or s.differences or s.heading),
             "A picture has no named features to choose among.",
             "For the change between pictures, use --pixel-differences.",
         ),

@@ -12,7 +12,7 @@ from competitor.errors import SettingsError
 from competitor.memory.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.task import Task
-from competitor.runs.choice import load
+from competitor.runs.choice import load_whole
 from competitor.runs.run import Run
 from competitor.tasks.presets import preset
 from competitor.workers.leases import Leases
@@ -42,7 +42,7 @@ def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str
 
 
 def of_agent(source: str) -> Listing:
-    pipeline = load(source).pipeline
+    pipeline = load_whole(source).pipeline
     run = Run(source) if os.path.isdir(source) else None
     return _listing(
         pipeline, run.names if run else pipeline.names, [], run.symmetry if run else None

@@ -1,4 +1,4 @@
-"""Builds the features stage from `--keep`, `--drop`, `--relative` and `--differences`."""
+"""Builds the features stage from `--keep`, `--drop`, `--relative` and the like."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,23 +8,50 @@ from competitor.errors import SettingsError
 from competitor.policy.features import Features
 from competitor.rollout.patterns import matching
 
+_X, _Y = ("x", "[0]"), ("y", "[1]")
 
-def select(names: Sequence[str], s: RunSettings) -> Features | None:
-    """None if the settings ask for nothing."""
-    if not (s.keep or s.drop or s.relative or s.differences):
+
+def select(names: Sequence[str], s: RunSettings, roles: bool = False) -> Features | None:
+    """None if the settings ask for nothing. With `roles`, the last two say which, and stay."""
+    if not (s.keep or s.drop or s.relative or s.differences or s.heading):
         return None
 
     def found(option: str, patterns: Iterable[str]) -> set[int]:
         return {i for pattern in patterns for i in matching(option, pattern, names)}
 
-    take = sorted(found("--keep", s.keep or ["*"]) - found("--drop", s.drop))
+    flags = {len(names) - 2, len(names) - 1} if roles else set()
+    take = sorted((found("--keep", s.keep or ["*"]) - found("--drop", s.drop)) | flags)
     changes = sorted(found("--differences", s.differences))
     if not take and not changes:
         raise SettingsError("--keep and --drop leave no feature. Drop fewer.")
     origins = {value: origin for text in s.relative for value, origin in _relative(text, names)}
     labels = [f"{n} - {names[origins[i]]}" if i in origins else n for i, n in enumerate(names)]
     chosen = [labels[i] for i in take] + [f"change of {labels[i]}" for i in changes]
-    return Features(len(names), chosen, take, sorted(origins.items()), changes)
+    return Features(
+        len(names), chosen, take, sorted(origins.items()), changes, _heading(s.heading, names)
+    )
+
+
+def _heading(patterns: Sequence[str], names: Sequence[str]) -> list[list[int]]:
+    """As `Features` takes them."""
+    if not patterns:
+        return []
+    quaternion, *vectors = (sorted(matching("--heading", one, names)) for one in patterns)
+    if len(quaternion) != 4:
+        raise SettingsError(
+            f"--heading {patterns[0]!r} names {len(quaternion)} features. The first must be a "
+            "quaternion's w, x, y and z, with z upwards."
+        )
+    w, x, y, z = quaternion
+    pairs = [[w, z], [x, y]]
+    for pattern, own in zip(patterns[1:], vectors, strict=True):
+        xs, ys = ([i for i in own if _axis(names[i]) in axis] for axis in (_X, _Y))
+        if not xs or len(xs) != len(ys):
+            raise SettingsError(
+                f"--heading {pattern!r} names no vector's x and y. Name whole ones."
+            )
+        pairs += [pair for pair in map(list, zip(xs, ys, strict=True)) if pair not in pairs]
+    return pairs
 
 
 def _relative(text: str, names: Sequence[str]) -> list[tuple[int, int]]:

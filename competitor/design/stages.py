@@ -1,5 +1,6 @@
 """What a new run's settings come to on its env: the pipeline, and the mirror if it has one."""
 
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from competitor.design.pictures import pixels_for
 from competitor.design.probing import find_symmetry
 from competitor.design.selection import select
 from competitor.errors import SettingsError
-from competitor.figures import PLAIN
+from competitor.figures import PLAIN, RATING
 from competitor.memory.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
+from competitor.policy.seats import has_roles, own_features, own_pipeline
 from competitor.rollout.fit import check_fit, names_of
 from competitor.rollout.messages import RAISED, Chunk, Request, Setup, Start
 from envfarm.client.lease import LeasedEnv
@@ -44,17 +46,39 @@ def design(env: LeasedEnv, config: Config, inherited: Pipeline | None = None) ->
         check_fit(pipeline, env.example_observation, env.action_space)
     else:
         actions, narrowed = _actions(env, config)
+        roles = "leaves" in env.game.get("seats", [{}])[0]
         pipeline = Pipeline(s.action_repeat, layout, s.window_length, actions, narrowed=narrowed)
         if s.pixels:
             pipeline = replace(
                 pipeline, pixels=pixels_for(env, s.pixels, s.grey, s.pixel_differences)
             )
         else:
-            pipeline = replace(pipeline, features=select(names_of(env, layout), s))
+            pipeline = replace(pipeline, features=select(names_of(env, layout), s, roles))
+    pipeline = replace(pipeline, seats=env.game.get("seats"))
     refuse_impossible(config, env, pipeline)
+    if has_roles(pipeline) and pipeline.features:
+        _refuse_mixing(pipeline)
     own = pipeline.features or pipeline.pixels
     names = pipeline.names if own else names_of(env, pipeline.layout)
     return Design(pipeline, names, find_symmetry(env, pipeline, names, s) if s.mirror else None)
+
+
+def _refuse_mixing(pipeline: Pipeline) -> None:
+    """Each player's agent must get its features from its own observation alone."""
+    for place, seat in enumerate(pipeline.seats or ()):
+        flat, both = np.zeros((2, pipeline.layout.size), np.float32)
+        with suppress(ValueError):  # which says that it has no feature left
+            own, varies = own_pipeline(pipeline, place), own_features(pipeline, place)
+            seen = np.random.default_rng(0).standard_normal(own.layout.size, np.float32)
+            both[seat["offset"] :][: len(seen)] = seen
+            found, blank = (pipeline.sight().push(one)[-1] for one in (both, flat))
+            blank[varies] = own.sight().push(seen)[-1]
+            if np.allclose(found, blank):
+                continue
+        raise SettingsError(
+            f"The features leave {seat['name']} none, or mix its observation with the other "
+            "player's. Choose them within each; `competitor layout` lists their names."
+        )
 
 
 def _actions(env: LeasedEnv, config: Config) -> tuple[Actions, bool]:
@@ -86,7 +110,7 @@ def try_rewards(env: LeasedEnv, setup: Setup) -> None:
 
 def try_score(env: LeasedEnv, setup: Setup, score_by: str) -> None:
     """Look for the figure in a first frame, and then in a whole episode of random actions."""
-    name, found = score_by.removeprefix("-"), list(PLAIN)
+    name, found = score_by.removeprefix("-"), [*PLAIN, *[RATING] * bool(env.game)]
     for limit in (1, setup.frame_limit):
         if name in found:
             return

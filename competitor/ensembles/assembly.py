@@ -12,7 +12,7 @@ from competitor.evaluation.arena import MAX_EPISODES, Arena, open_arena
 from competitor.evaluation.trial import COLLAPSED, POISONED, Rating, validation_seeds
 from competitor.policy.ace import Ensemble, Member
 from competitor.runs.agent import Agent
-from competitor.runs.choice import choose, lacking_wrappers, load
+from competitor.runs.choice import choose, lacking_wrappers, load_whole
 from competitor.runs.run import Run
 from competitor.settings import number
 from envfarm.net.address import Farms
@@ -55,7 +55,9 @@ def ensemble(
         raise SettingsError("Name one run or agent file at least.")
     if os.path.lexists(out):
         raise AgentError(f"{out} exists already. Choose another --out, or remove it.")
-    first = choose(next(filter(os.path.isdir, sources), sources[0]), None, env, env_args, wrappers)
+    first = choose(
+        next(filter(os.path.isdir, sources), sources[0]), None, env, env_args, wrappers, whole=True
+    )
     pipeline = first.agent.pipeline
     candidates = _distinct(c for source in sources for c in _offers(source, pick, ace, first.agent))
     if len({bool(member.choice) for _, member in candidates}) > 1:
@@ -112,9 +114,9 @@ def select(
 
 def _offers(source: Source, pick: str | int | None, most: int, first: Agent) -> Iterable[Candidate]:
     if not os.path.isdir(source):
-        agents = [load(source)]
+        agents = [load_whole(source)]
     elif pick is not None:
-        agents = [load(source, pick)]
+        agents = [load_whole(source, pick)]
     else:
         run = Run(source)
         stage = run.agent().stage

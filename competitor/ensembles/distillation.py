@@ -63,7 +63,7 @@ def distill(
     Path(out).parent.mkdir(parents=True, exist_ok=True)  # or fail now, and not after the teaching
     if pick is None and os.path.isdir(source) and Run(source).agent_path("ensemble").exists():
         pick = "ensemble"
-    choice = choose(source, pick, env, env_args, wrappers)
+    choice = choose(source, pick, env, env_args, wrappers, whole=True)
     teacher = choice.agent
     if teacher.pipeline.pixels:
         raise AgentError("A student has no encoder, so it cannot learn from pictures. Use --pick.")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from competitor.errors import CompetitorError, SettingsError
+from competitor.evaluation.contenders import seat, seats_against
 from competitor.evaluation.trial import Trial
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Pipeline
@@ -19,6 +20,7 @@ from competitor.rollout.actors import ActionNoise
 from competitor.rollout.bout import cut_at
 from competitor.rollout.fit import names_of
 from competitor.rollout.messages import Job, Setup, Start
+from competitor.rollout.opponents import Cast, Opponent
 from competitor.runs.choice import Choice
 from competitor.workers.crew import Crew
 from competitor.workers.lane import Done, Lane
@@ -40,7 +42,7 @@ class Arena:
         self._pipeline = pipeline
         self._served = time.monotonic()
 
-    def play(self, policy: Ensemble, seeds: Sequence[int], **options: Any) -> Trial:
+    def play(self, policy: Any, seeds: Sequence[int], **options: Any) -> Trial:
         trial = Trial(policy, seeds, **options)
         while not trial.over:
             for lane in self._crew.free:
@@ -112,8 +114,14 @@ def open_arena(
 
 
 @contextmanager
-def open_to_watch(choice: Choice, render_mode: str) -> Iterator[LeasedEnv]:
+def open_to_watch(
+    choice: Choice, render_mode: str, opponent: Opponent | None = None
+) -> Iterator[LeasedEnv]:
     """On a farm, a simulator that cannot draw and exits does not take us with it."""
     task = replace(choice.task, args=choice.task.args | {"render_mode": render_mode})
     with Leases(task, None, None, 1, choice.home, choice.step_timeout) as leases:
-        yield leases.take()[0]
+        [env] = leases.take()
+        if opponent:
+            seats_against(opponent, env)
+            seat(env, Cast(opponent))
+        yield env

@@ -6,6 +6,7 @@ import numpy as np
 
 from competitor.errors import CompetitorError
 from competitor.evaluation.arena import open_to_watch
+from competitor.rollout.opponents import Opponent
 from competitor.runs.choice import Choice
 from competitor.runs.recording import FILM_SECONDS, Recording, write_npz
 from competitor.video import Video
@@ -18,11 +19,11 @@ STILLS = 6
 MOST_PIXELS = 400  # along a still's longer side
 
 
-def film(recording: Recording, choice: Choice) -> None:
+def film(recording: Recording, choice: Choice, opponent: Opponent | None = None) -> None:
     """Gives each a `film`: the frames that it shows, or else words on why there is none."""
     worst = recording.worst()
     try:
-        with open_to_watch(choice, "rgb_array") as env:
+        with open_to_watch(choice, "rgb_array", opponent) as env:
             for episode in worst:
                 episode["film"] = _film(env, recording, episode)
     except (CompetitorError, EnvfarmError, ValueError) as error:

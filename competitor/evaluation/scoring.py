@@ -12,11 +12,13 @@ from typing import Any
 from competitor.config.settings import RunSettings
 from competitor.errors import CompetitorError
 from competitor.evaluation.arena import MAX_EPISODES, open_arena
-from competitor.figures import of_kind
+from competitor.evaluation.contenders import Who, contender, results, seats_against, seeds_for
+from competitor.figures import RATING, RETURN, of_kind
 from competitor.rollout.bout import SUCCEEDED, TIMED_OUT
 from competitor.rollout.fit import names_of
 from competitor.rollout.logbook import bind
 from competitor.rollout.messages import Chunk
+from competitor.rollout.opponents import Cast
 from competitor.runs.choice import choose
 from competitor.runs.recording import Recording, refuse_occupied
 from competitor.runs.run import Run
@@ -42,21 +44,25 @@ def evaluate(
     allow_mismatch: bool = False,
     record: str | os.PathLike[str] | None = None,
     film: bool = True,
+    player: str | None = None,
+    opponent: Who | None = None,
 ) -> dict[str, Any]:
     """Play a run's agent, or an agent file, on the seeds from `seed` upwards, without noise.
 
     Lengths count simulator frames. Episodes that a fault cut short count only as `faults`.
     `env` and `wrappers` are as for `train`, and by default are those of training.
     `record` is a new folder for the whole episodes, and a `film` of how the worst ones ended.
+    In a game, the `opponent` is by default its own scripted player, or else a random one.
     """
     episodes = number("--episodes", episodes, int, 1, MAX_EPISODES)
     seed = number("--seed", seed, int, 0, 2**62)
-    choice = choose(source, pick, env, env_args, wrappers)
-    agent = choice.agent
+    choice = choose(source, pick, env, env_args, wrappers, player)
+    agent, who = choice.agent, None if opponent is None else contender(opponent)
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
     if record is not None:
         refuse_occupied(Path(record))
     s = Run(source).current.run if os.path.isdir(source) else RunSettings()
+    score_by = RETURN if s.score_by == RATING else s.score_by  # which takes a panel
     places = farm, key_file, workers, allow_mismatch
     with ExitStack() as held:
         arena = held.enter_context(open_arena(choice, pipeline, episodes, *places, s.shape))
@@ -64,17 +70,18 @@ def evaluate(
         if record is not None:
             names = [] if pipeline.pixels else names_of(arena.env, pipeline.layout)
             about = choice.label, choice.task.id, frame_rate(arena.env), names
-            scoring = s.score_by, list(s.shape)
+            scoring = score_by, list(s.shape)
             recording = Recording(Path(record), pipeline, *about, arena.env.action_names, *scoring)
             keep = partial(_keep, recording)
             held.callback(recording.save)
-        trial = arena.play(
-            agent.policy, range(seed, seed + episodes), score_by=s.score_by, keep=keep
-        )
+        seeds = seeds_for(seats_against(who, arena.env) if who else [0, 1], seed, episodes)
+        casts = dict.fromkeys(seeds, Cast(who)) if who else None
+        trial = arena.play(agent.policy, seeds, score_by=score_by, keep=keep, casts=casts)
+        game = arena.env.game
     if recording and recording.episodes and film:
         from competitor.evaluation import endings  # ffmpeg
 
-        endings.film(recording, choice)
+        endings.film(recording, choice, who)
         recording.save()
     ends, returns = trial.episodes, trial.returns
     if not ends:
@@ -96,7 +103,12 @@ def evaluate(
             if (tasks := trial.by_task())
             else {}
         ),
-        "score_by": s.score_by,
+        **(
+            {"opponent": who.name if who else game["scripts"][0], **results(trial.games)}
+            if game
+            else {}
+        ),
+        "score_by": score_by,
         "score": statistics.fmean(trial.scores) if trial.scores else None,
         "info": of_kind("last.", means := trial.figures),
         "figures": means,

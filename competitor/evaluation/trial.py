@@ -3,14 +3,17 @@
 import math
 import statistics
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from competitor import figures
 from competitor.policy.ace import Ensemble
+from competitor.rollout.actors import Actor
 from competitor.rollout.bout import FELL
 from competitor.rollout.messages import Chunk, Job, Start
+from competitor.rollout.opponents import Cast
 from competitor.workers.lane import Done
+from envfarm.envs.seat import ROLE
 
 ATTEMPTS = 2  # at an episode whose simulator was lost
 TRAINING_SEEDS = 2_000_000, 2**31  # above those of validation, and those that users evaluate on
@@ -45,13 +48,15 @@ class Trial:
         film: bool = False,
         score_by: str = figures.RETURN,
         keep: Callable[[int, list[Chunk]], None] | None = None,
+        casts: Mapping[int, Cast] | None = None,
     ) -> None:
         """`appraise` and `film` are as in `Start`. Only the first episode is filmed.
 
         `keep` is given each whole episode's seed, and its chunks with their logs.
+        `casts` are by seed.
         """
         self.policy, self._score_by, self._keep = policy, score_by, keep
-        self._appraise, self._film = appraise, film
+        self._appraise, self._film, self._casts = appraise, film, casts or {}
         self.faults: list[str] = []
         self._waiting = deque((seed, ATTEMPTS) for seed in seeds)
         self._playing: dict[Job, tuple[int, int]] = {}
@@ -99,6 +104,11 @@ class Trial:
     def falls(self) -> int:
         return self.count(FELL)
 
+    @property
+    def games(self) -> list[tuple[str, int]]:
+        """In a game, each episode's role and outcome."""
+        return [(str(end.info.get(ROLE)), end.outcome) for end in self.episodes.values()]
+
     def count(self, end: str) -> int:
         return sum(chunk.end == end for chunk in self._ends.values())
 
@@ -118,7 +128,8 @@ class Trial:
         if not self._waiting:
             return None
         seed, attempts = self._waiting.popleft()
-        start = Start(seed, appraise=self._appraise, film=self._film, log=bool(self._keep))
+        wanted = self._appraise, self._film, bool(self._keep), self._casts.get(seed, Cast())
+        start = Start(seed, Actor(), *wanted)
         job = Job(self.policy, start, None)
         self._film = False  # also for a second attempt, in case drawing is what failed
         self._playing[job] = seed, attempts

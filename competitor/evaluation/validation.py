@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from competitor import storage
 from competitor.errors import AgentError
+from competitor.evaluation.league import League
 from competitor.evaluation.trial import COLLAPSED, POISONED, Rating, Trial, validation_seeds
 from competitor.policy.ace import Ensemble
 from competitor.rollout.messages import Job
@@ -34,11 +35,13 @@ class Validation:
     halved for as long as its vote does harm.
     """
 
-    def __init__(self, run: Run, report: Callable[[Result], None]) -> None:
+    def __init__(
+        self, run: Run, report: Callable[[Result], None], league: League | None = None
+    ) -> None:
         self.notes: list[str] = []  # on agent files that were found damaged
         self._run = run
         self._settings = run.current.run
-        self._report = report
+        self._report, self._league = report, league
         self._seeds = validation_seeds(self._settings.validate_episodes)
         self._joined: dict[Ensemble, float | None] = {}
         self._trial: Trial | None = None
@@ -90,6 +93,10 @@ class Validation:
         if not self.busy and _step(scout) > self.validated_at:
             self._begin(scout, alone=True)
 
+    def begin_with(self, snapshot: Ensemble) -> None:
+        """One that the run starts from, which is then its best until another does better."""
+        self._begin(snapshot, alone=True)
+
     def next_job(self) -> Job | None:
         return self._trial.next_job() if self._trial else None
 
@@ -105,7 +112,11 @@ class Validation:
         self._advance()
 
     def _try(self, policy: Ensemble, discount: float | None = None, film: bool = False) -> Trial:
-        return Trial(policy, self._seeds, discount, film, self._settings.score_by)
+        options: dict[str, Any] = {"appraise": discount, "film": film}
+        options["score_by"] = self._settings.score_by
+        if self._league:
+            return self._league.contest(policy, **options)
+        return Trial(policy, self._seeds, **options)
 
     def _advance(self) -> None:
         trial, own = self._trial, self._own_trial

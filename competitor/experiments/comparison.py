@@ -45,7 +45,7 @@ def compare(
         }
         for label, group in zip(labels, members, strict=True)
     ]
-    verdict = _no_contest(runs, len(groups)) or evidence.judge(each)
+    verdict = _no_contest(runs, len(groups), episodes is None) or evidence.judge(each)
     return {
         "groups": groups,
         "score": target,
@@ -80,16 +80,24 @@ def _scored(paths: list[Path], episodes: int | None) -> tuple[list[Run], list[fl
     return runs, scores, notes
 
 
-def _no_contest(runs: list[Run], groups: int) -> evidence.Verdict | None:
+def _no_contest(runs: list[Run], groups: int, validated: bool) -> evidence.Verdict | None:
     if groups == 1:
         why = "these runs all have the same settings. Add runs with others"
     elif not all(is_same_env(run.task.id, runs[0].task.id) for run in runs):
         why = "these runs are of different envs. Name those of one"
     elif len({run.config.run.score_by for run in runs}) > 1:
         why = "these runs differ in --score-by. Name those that agree"
+    elif validated and any(run.pipeline.seats for run in runs) and _panels_differ(runs):
+        why = "each run was validated against other opponents. Give --episodes N, or use tournament"
     else:
         return None
     return evidence.Verdict(None, f"We cannot tell; {why}.")
+
+
+def _panels_differ(runs: list[Run]) -> bool:
+    settings = [run.config.run for run in runs]
+    panels = {s.panel or (place if s.self_play else s.opponent) for place, s in enumerate(settings)}
+    return len(panels) > 1
 
 
 def _time_to(score: float, runs: list[Run]) -> dict[str, Any]:

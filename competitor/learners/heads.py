@@ -19,6 +19,9 @@ from competitor.policy.spec import Weights
 from envfarm.envs.views import task_count
 
 MOST_AVERAGED = 0.05  # of the updates so far, since early on the actor changes fast
+# An actor that came without a critic is held still for this many updates. Then the pull back to it
+# halves at each further interval, for this many halvings.
+HELD_UPDATES, HALVING_UPDATES, HALVINGS = 5000, 1500, 14
 
 
 class Heads:
@@ -48,6 +51,7 @@ class Heads:
         self._algorithm, self._averaging, self._rng = algorithm, s.averaging, rng
         self._target_rate = own.target_rate
         self._lagging: float | None = None  # see `_offset`
+        self._anchor = Weights()  # that actor
         self._changed()
         self._check(self._networks(0), s.heads)
         self._averages = [self._networks(head)["actor"] for head in range(s.heads)]
@@ -68,7 +72,7 @@ class Heads:
     def learn(self, updates: int, step: int) -> None:
         """Update each head that many times, each on batches of its own."""
         scales, valuer = self.memory.scales, self._algorithm.values
-        if self.inherited and valuer:  # the warm-up has shown the units
+        if self.inherited and valuer and not self.holds:  # the warm-up has shown the units
             units = 1 / scales.reward_unit, -scales.value_offset / scales.reward_unit
             for head, learner in enumerate(self.learners):
                 parts = self._networks(head)
@@ -86,6 +90,8 @@ class Heads:
             if not all(map(math.isfinite, figures.values())):
                 raise self._diverged()
             self.memory.judge(errors)
+            if self.holds:
+                self._pull_back(head)
             if self._averaging:
                 share = updates / max(min(self._averaging, self.updates * MOST_AVERAGED), updates)
                 old, new = self._averages[head], self._networks(head)["actor"]
@@ -97,6 +103,26 @@ class Heads:
         if "Q" in figures:
             figures = figures | {"Q": self._offset + scales.reward_unit * figures["Q"]}
         self.figures = figures or self.figures
+
+    @property
+    def holds(self) -> bool:
+        return bool(self._anchor) and self.updates < HELD_UPDATES + HALVING_UPDATES * HALVINGS
+
+    def _pull_back(self, head: int) -> None:
+        pull = 0.5 ** max((self.updates - HELD_UPDATES) / HALVING_UPDATES, 0)
+        self.learners[head].pull(self._anchor, pull)  # type: ignore[attr-defined]
+
+    def take_in(self, newcomer: Member) -> None:
+        """Start from an actor that has no critic. Its statistics stay, as it depends on them."""
+        if not hasattr(self.learners[0], "pull"):
+            raise SettingsError("This learner cannot start from an ONNX file. Leave --algo out.")
+        self._anchor = newcomer.actor
+        self.memory.scales.inherit(newcomer.normaliser, 10**15)
+        for head in range(len(self.learners)):
+            self._pull_back(head)
+        self._changed()
+        self._averages = [self._anchor for _ in self.learners]
+        self.inherited = True
 
     @property
     def _offset(self) -> float:
@@ -140,6 +166,7 @@ class Heads:
     def state(self) -> dict[str, np.ndarray]:
         state = self.memory.state() | {"inherited": np.array(self.inherited)}
         state |= {} if self._lagging is None else {"offset": np.array(self._lagging)}
+        state |= {f"anchor.{name}": array for name, array in self._anchor.items()}
         for i, learner in enumerate(self.learners):
             state |= {f"head{i}.{name}": array for name, array in learner.state().items()}
             state |= {f"average{i}.{name}": array for name, array in self._actor(i).items()}
@@ -149,6 +176,8 @@ class Heads:
         self.memory.restore(state)
         self.inherited, self.updates = bool(state.get("inherited", False)), updates
         self._lagging = float(state["offset"]) if "offset" in state else None
+        if anchor := under("anchor", state):
+            self._anchor = self._averages[0] | anchor
         for i, learner in enumerate(self.learners):
             learner.restore(under(f"head{i}", state))
             self._averages[i] = self._averages[i] | under(f"average{i}", state)

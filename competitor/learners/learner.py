@@ -32,6 +32,7 @@ class Learner(Protocol):
     """Built as `Learner(settings, inputs, actions, seed, device, view)`.
 
     If it has a `path`, the run reports that as the way in which updates are computed.
+    With a `pull(actor, share)` it can start from an ONNX file: see `DDPG.pull`.
     """
 
     def learn(self, batches: Batches, rng: np.random.Generator, extras: Extras) -> Lesson:

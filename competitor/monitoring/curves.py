@@ -55,7 +55,7 @@ class Curves(Scalars):
         super().on_save(turn)
         self._flush()
 
-    def write(self, step: int, scalars: dict[str, float]) -> None:
+    def scalars(self, step: int, scalars: dict[str, float]) -> None:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
         self._write(step, summary=Summary(value=values))
 

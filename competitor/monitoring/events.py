@@ -44,6 +44,7 @@ class Episode(Event):
     farm: str
     task: int | None = None  # among several
     figures: dict[str, float] = field(default_factory=dict)  # by the names that --score-by takes
+    opponent: str | None = None  # in a game
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Validation(Event):
     figures: dict[str, float | None]  # q, discounted_return, solved, stuck, and the episodes' means
     by_task: dict[int, float]
     film: dict[str, Any] | None = None  # as a `Camera` notes it
+    results: dict[str, dict[str, int]] = field(default_factory=dict)  # against each of a panel
 
 
 @dataclass

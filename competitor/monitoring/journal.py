@@ -10,7 +10,8 @@ from competitor.figures import KINDS
 from competitor.monitoring.events import Episode, Fault, Turn, Validation
 from competitor.rollout.bout import WHOLE
 from competitor.runs.run import Run
-from competitor.runs.tables import COLUMNS, EPISODES, VALIDATIONS, Table
+from competitor.runs.tables import COLUMNS, EPISODES, GAMES, VALIDATIONS, Table
+from envfarm.commandline import printable
 
 RECENT_EPISODES = 20
 
@@ -28,7 +29,8 @@ class Journal:
             EPISODES: summary.get("episodes", 0),
             VALIDATIONS: len(run.snapshots),
         }
-        self._tables = {name: Table(run, name, rows[name]) for name in COLUMNS}
+        names = [name for name in COLUMNS if name != GAMES or run.pipeline.seats]
+        self._tables = {name: Table(run, name, rows.get(name, 0)) for name in names}
         self.notes = [table.note for table in self._tables.values() if table.note]
 
     @property
@@ -45,6 +47,8 @@ class Journal:
         if validation.score is not None:
             scores = {"actor": validation.score, "ensemble": validation.ensemble}
             self._add(VALIDATIONS, validation.step, scores | validation.figures)
+        for opponent, results in validation.results.items():
+            self._add(GAMES, validation.step, {"opponent": printable(opponent), **results})
 
     def on_fault(self, fault: Fault) -> None:
         self.faults += 1

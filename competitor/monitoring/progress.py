@@ -52,7 +52,11 @@ class Progress:
         if v.score is not None:
             scores = {"actor": v.score, "ensemble": v.ensemble, "best": v.best}
             known = [f"{name} {short(s)}" for name, s in scores.items() if s is not None]
-            known += [] if (solved := v.figures["solved"]) is None else [f"solved {solved:.0%}"]
+            if v.results:
+                won, lost = (sum(one[n] for one in v.results.values()) for n in ("wins", "losses"))
+                known += [f"won {won} and lost {lost}"]
+            elif (solved := v.figures["solved"]) is not None:
+                known += [f"solved {solved:.0%}"]
             self.tell(v.step, f"validation: {', '.join(known)}")
 
     def on_fault(self, fault: Fault) -> None:

@@ -12,13 +12,13 @@ EVERY_SECONDS = 30.0  # for simulators so slow that the steps would take longer
 
 
 class Scalars:
-    """A listener, once it has a `write`."""
+    """A listener, once it has a way to write `scalars`."""
 
     def __init__(self, steps: int, updates: int) -> None:
         self._last = time.monotonic(), steps, updates
         self._episodes: list[figures.Figures] = []  # since then
 
-    def write(self, step: int, scalars: dict[str, float]) -> None:
+    def scalars(self, step: int, scalars: dict[str, float]) -> None:
         raise NotImplementedError
 
     def on_episode(self, episode: Episode) -> None:
@@ -28,7 +28,7 @@ class Scalars:
                 if episode.task is None
                 else {f"tasks/train_reward_{episode.task}": episode.reward}
             )
-            self.write(episode.step, {"train/train_reward": episode.reward} | task)
+            self.scalars(episode.step, {"train/train_reward": episode.reward} | task)
             self._episodes.append(episode.figures)
 
     def on_validation(self, v: Validation) -> None:
@@ -36,10 +36,10 @@ class Scalars:
         scalars |= {"ACE_reward": v.ensemble} | v.figures
         by_task = {f"tasks/validate_reward_{task}": mean for task, mean in v.by_task.items()}
         if v.score is not None:
-            self.write(v.step, _tagged("validate", scalars) | by_task)
+            self.scalars(v.step, _tagged("validate", scalars) | by_task)
 
     def on_figures(self, event: Figures) -> None:
-        self.write(event.step, event.figures)
+        self.scalars(event.step, event.figures)
 
     def on_turn(self, turn: Turn) -> None:
         then, step_then, _ = self._last
@@ -58,7 +58,7 @@ class Scalars:
             scalars["throughput/steps_per_second"] = (turn.step - step_then) / seconds
             scalars["throughput/updates_per_second"] = (turn.updates - updates_then) / seconds
             self._episodes = []
-            self.write(turn.step, scalars)
+            self.scalars(turn.step, scalars)
 
 
 def _tagged(part: str, values: Mapping[str, float | None]) -> dict[str, float]:

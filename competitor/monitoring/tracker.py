@@ -46,7 +46,7 @@ class Tracker(Scalars):
         opening = [name, str(run.path), settings]
         threading.Thread(target=self._forward, args=[opening], daemon=True).start()
 
-    def write(self, step: int, scalars: dict[str, float]) -> None:
+    def scalars(self, step: int, scalars: dict[str, float]) -> None:
         with suppress(queue.Full):
             self._points.put_nowait([step, time.time(), scalars])
 

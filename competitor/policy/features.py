@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
+LEAST_TWIST = 1e-6  # a body that is upside down has no heading
+
 
 class Features:
     """Indices count the `size` values of the flat observation.
 
-    First each (value, origin) pair in `relative` has its origin subtracted. The features are then
-    the values in `take`, followed by the change since the last decision of those in `changes`.
+    First each (value, origin) pair in `relative` has its origin subtracted. Then each pair in
+    `heading` is turned about the vertical, back by a body's heading: the first two are the (w, z)
+    and (x, y) of its quaternion, and the rest the (x, y) of vectors. The features are the values
+    in `take`, followed by the change since the last decision of those in `changes`.
     """
 
     def __init__(
@@ -20,11 +24,13 @@ class Features:
         take: Sequence[int],
         relative: Sequence[Sequence[int]],
         changes: Sequence[int],
+        heading: Sequence[Sequence[int]] = (),
     ) -> None:
         self.names = list(names)
         self.take, self.changes = np.array(take, int), np.array(changes, int)
         self.relative = np.array(relative, int).reshape(-1, 2)
-        used = np.concatenate([self.take, self.changes, self.relative.ravel()])
+        self.heading = np.array(heading, int).reshape(-1, 2)
+        used = np.concatenate([self.take, self.changes, self.relative, self.heading], axis=None)
         if not 0 < len(names) == len(take) + len(changes) or used.min() < 0 or used.max() >= size:
             raise ValueError("its features do not fit its observations")
 
@@ -34,10 +40,17 @@ class Features:
         """The features, and what to give as `before` next time. At first nothing has changed."""
         values = flat.copy()
         values[self.relative[:, 0]] -= flat[self.relative[:, 1]]
+        if len(self.heading):
+            pairs = values[self.heading] @ [1, 1j]
+            half = pairs[0].conjugate() / (abs(pairs[0]) + LEAST_TWIST)
+            pairs[:2] *= half
+            pairs[2:] *= half * half
+            values[self.heading] = np.stack([pairs.real, pairs.imag], 1)
         watched = values[self.changes]
         change = watched - (watched if before is None else before)
         return np.concatenate([values[self.take], change]), watched
 
     def to_data(self) -> dict[str, Any]:
         indices = {name: getattr(self, name).tolist() for name in ("take", "relative", "changes")}
-        return {"names": self.names, **indices}
+        turned = {"version": 2, "heading": self.heading.tolist()} if len(self.heading) else {}
+        return {"names": self.names, **indices, **turned}

@@ -16,7 +16,7 @@ from envfarm.envs.layout import Layout, LayoutError
 
 MAX_WINDOW = 64
 MAX_SKIP = 1000
-_ORDER = "skip:1 flatten:1 ((features:1|pixels:[12]) )?window:1 (scale|choose|assemble):1"
+_ORDER = "skip:1 (seat:1 )?flatten:1 ((features|pixels):[12] )?window:1 (scale|choose|assemble):1"
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Pipeline:
     features: Features | None = None  # None shows the flat observation as it is
     narrowed: bool = False  # `scale` covers only a part of the env's range
     pixels: Pixels | None = None  # in place of `features`, for an observation that is a picture
+    seats: list[dict[str, Any]] | None = None  # in a game: each player, as its `Seat` describes it
 
     @property
     def size(self) -> int:
@@ -52,6 +53,7 @@ class Pipeline:
     def to_data(self) -> list[dict[str, Any]]:
         stages: dict[str, dict[str, Any] | None] = {
             "skip": {"frames": self.skip},
+            "seat": {"players": self.seats} if self.seats else None,
             "flatten": {"leaves": self.layout.to_data()},
             "features": self.features.to_data() if self.features else None,
             "pixels": self.pixels.to_data() if self.pixels else None,
@@ -91,7 +93,8 @@ class Pipeline:
                 else ActionParts(**data["assemble"])
             )
         narrowed = "narrowed" in data.get("scale", {})
-        return cls(skip, layout, window, scale, features, narrowed, pixels)
+        seats = data["seat"]["players"] if "seat" in data else None
+        return cls(skip, layout, window, scale, features, narrowed, pixels, seats)
 
 
 class Sight(Window):

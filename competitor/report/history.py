@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from competitor.experiments import survey
-from competitor.figures import KINDS, RETURN
+from competitor.figures import KINDS, RATING, RETURN
 from competitor.rollout.bout import WHOLE
 from competitor.runs import tables
 from competitor.runs.run import Run
@@ -19,7 +19,13 @@ from competitor.runs.run import Run
 _INCIDENTAL = (*survey.INCIDENTAL, "steps", "target_reward", "time_limit", "validate_interval")
 _DRAWN = {
     tables.EPISODES: ("steps", "seconds", "real_return", "length", "task"),
-    tables.VALIDATIONS: (*tables.COLUMNS[tables.VALIDATIONS][1:], "success", "fell", RETURN),
+    tables.VALIDATIONS: (
+        *tables.COLUMNS[tables.VALIDATIONS][1:],
+        "success",
+        "fell",
+        RETURN,
+        RATING,
+    ),
 }
 _FROM_CURVES = {
     "train/train_reward": (tables.EPISODES, "real_return"),
@@ -46,6 +52,7 @@ class History:
         self._columns[tables.VALIDATIONS] |= {name: array("d") for name in self.figures}
         for row in validations:
             self._add(tables.VALIDATIONS, row)
+        self.games = tables.read(run.path / tables.GAMES)
         if not run.launches or run.launches[0].get("step"):
             self._add_from_curves(run.launches[0]["step"] if run.launches else self.status["steps"])
 

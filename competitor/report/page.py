@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from competitor.experiments.survey import differing
 from competitor.figures import short
-from competitor.report import charts, markup
+from competitor.report import charts, games, markup
 from competitor.report.history import Group, History
 from competitor.runs.diagnosis import diagnose
 
@@ -40,6 +40,7 @@ def sections(groups: list[Group], film: Film | None) -> markup.Sections:
         "What may be wrong": diseases,
         "Return": [markup.text(bands)] * (len(groups) < len(histories))
         + [chart(charts.returns, "Return against steps and against time")],
+        "Games": games.section(histories),
         "Ensemble and critic": [
             chart(charts.validations, "The ensemble against the actor, and Q against the return"),
             markup.text(

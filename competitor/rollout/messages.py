@@ -11,6 +11,8 @@ from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.actors import ActionNoise, Actor
 from competitor.rollout.bout import FELL, SUCCEEDED
+from competitor.rollout.opponents import Cast, Opponent
+from envfarm.envs.seat import OUTCOME
 from envfarm.errors import EnvfarmError
 from envfarm.net import wire
 
@@ -41,9 +43,10 @@ class Start:
     appraise: float | None = None  # compare the critic's values with returns at this discount
     film: bool = False
     log: bool = False  # note every decision, in each chunk's `log`
+    cast: Cast = field(default_factory=Cast)  # in a game
 
     def to_data(self) -> dict[str, Any]:
-        return vars(self) | {"actor": self.actor.to_data()}
+        return vars(self) | {"actor": self.actor.to_data(), "cast": self.cast.to_data()}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Start":
@@ -53,8 +56,9 @@ class Start:
             actor = ActionNoise(data["noise"], data["noise_correlation"])
         else:
             actor = Actor.from_data({"kind": kind, "level": data["noise"]})
-        wanted = (data.get(name, False) for name in ("film", "log"))
-        return cls(data["seed"], actor, data.get("appraise"), *wanted)
+        film, log = (data.get(name, False) for name in ("film", "log"))
+        cast = Cast.from_data(data.get("cast", []))
+        return cls(data["seed"], actor, data.get("appraise"), film, log, cast)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Request:
-    """One call. The rollout keeps its setup, policy, episode and spares until it is told others."""
+    """One call. The rollout keeps what it has been sent, and its episode, until told others."""
 
     steps: int
     record: bool = False
@@ -79,6 +83,9 @@ class Request:
     start: Start | None = None
     carry_on: bool = False
     spares: tuple[Start, ...] | None = None
+    opponents: tuple[Opponent, ...] = ()  # that it has not been sent before
+    forget: tuple[str, ...] = ()  # the keys of others
+    cast: Cast | None = None  # play nothing, but seat these for the lease's own resets and steps
 
     def to_data(self) -> dict[str, Any]:
         data: dict[str, Any] = {"steps": self.steps, "record": self.record, "seconds": self.seconds}
@@ -93,6 +100,11 @@ class Request:
             data |= {"start": self.start.to_data(), "carry_on": self.carry_on}
         if self.spares is not None:
             data["spares"] = [start.to_data() for start in self.spares]
+        if self.opponents:
+            data["opponents"] = {one.key: vars(one) for one in self.opponents}
+            data["forget"] = list(self.forget)
+        if self.cast:
+            data["cast"] = self.cast.to_data()
         return data
 
     @classmethod
@@ -110,6 +122,7 @@ class Request:
             Start.from_data(data["start"]) if "start" in data else None,
             data.get("carry_on", False),
             tuple(map(Start.from_data, data["spares"])) if "spares" in data else None,
+            cast=Cast.from_data(data["cast"]) if "cast" in data else None,
         )
 
 
@@ -134,6 +147,11 @@ class Chunk:
         with suppress(EnvfarmError, KeyError):
             return wire.decode(self.notes["info"])
         return {}
+
+    @property
+    def outcome(self) -> int:
+        """Of a whole game: 1 for a win, 0 for a draw, -1 for a loss."""
+        return int(self.notes["figures"][f"last.{OUTCOME}"])
 
     @property
     def figures(self) -> dict[str, float]:

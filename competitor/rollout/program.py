@@ -4,24 +4,29 @@ import math
 import time
 from collections import deque
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from competitor.policy.ace import Ensemble
+from competitor.rollout.actors import Act
 from competitor.rollout.bout import NOT_FINITE, TERMINAL, WHOLE, Bout
+from competitor.rollout.double import Double
 from competitor.rollout.hindsight import Relabeller
 from competitor.rollout.logbook import Logbook
 from competitor.rollout.messages import RAISED, Chunk, Request, Start, pack_info, reply
+from competitor.rollout.opponents import SELF, Bench
 from competitor.rollout.shaping import Shaped
 from competitor.rollout.tally import Tally
 from competitor.rollout.watchers import Appraisal, Camera, Saturation, Value, Watcher
 from envfarm.envs.actions import ActionScale
+from envfarm.envs.seat import seat_of
 from envfarm.envs.simulator import Simulator, solved
 from envfarm.envs.views import task_count
 
 _STEPS = ("actions", "rewards", "frames")
-_LASTING = ("version", "stages", "frame_limit", "shaping", "hindsight", "policy")
+_LASTING = ("version", "stages", "frame_limit", "shaping", "hindsight", "policy", "cast")
 
 
 class Rollout:
@@ -34,23 +39,29 @@ class Rollout:
         self._spares: deque[Start] = deque()
         self._kept: dict[str, Any] = {}
         self._raised: Exception | None = None
+        self._seat = seat_of(simulator)
+        self._bench = self._seat and Bench(self._seat)
 
     def state(self) -> dict[str, Any]:
         """For the worker that replaces this one."""
-        return self._kept
+        return self._kept | ({"opponents": self._bench.data} if self._bench else {})
 
     def restore(self, data: dict[str, Any]) -> Request:
         request = Request.from_data(data)
         if setup := request.setup:
             env, layout = self._simulator, setup.pipeline.layout
             self._pipeline, self._frame_limit = setup.pipeline, setup.frame_limit
-            self._tally = Tally(env)
+            self._tally, self._shaping = Tally(env), setup.shaping
             self._shaped = Shaped(self._tally, layout, **setup.shaping) if setup.shaping else None
             self._relabel = Relabeller(env, layout, **setup.hindsight) if setup.hindsight else None
         if request.new_policy:
             self._policy = request.policy
         if request.spares is not None:
             self._spares = deque(request.spares)
+        if self._bench:
+            self._bench.update(data.get("opponents", {}), data.get("forget", []))
+            if request.cast:
+                self._bench.call(request.cast)
         self._kept |= {name: data[name] for name in _LASTING if name in data}
         return request
 
@@ -59,6 +70,8 @@ class Rollout:
             raise self._raised
         began = time.perf_counter()
         request = self.restore(data)
+        if request.cast:
+            return []
         start = None if request.carry_on and self.in_episode else request.start
         chunks, left, deadline = [], request.steps, began + request.seconds
         while True:
@@ -91,6 +104,7 @@ class Rollout:
             self._watchers.append(Appraisal(policy, start.appraise))
         if start.appraise is not None and isinstance(pipeline.scale, ActionScale):
             self._watchers.append(Saturation())
+        self._double = self._seat_others(start)
         env = self._shaped or self._tally
         self._bout = Bout(env, start.seed, self._frame_limit, pipeline.layout)
         self._logbook = None
@@ -100,6 +114,20 @@ class Rollout:
         self._seen = self._window.push(self._bout.frame)
         return self._seen[-1]
 
+    def _seat_others(self, start: Start) -> Double | None:
+        if not (self._seat and self._bench):
+            return None
+        self._bench.call(start.cast)
+        if not (start.cast.opponent and start.cast.opponent.key == SELF.key):
+            return None
+        decide = partial(self._decide, start.actor.begin(self._rng))
+        return Double(self._seat, self._simulator.innermost, self._pipeline, self._shaping, decide)
+
+    def _decide(self, act: Act, window: np.ndarray) -> np.ndarray:
+        if self._policy:
+            return act(self._policy, window)
+        return self._rng.uniform(-1, 1, self._pipeline.scale.size).astype(np.float32)
+
     def _advance(
         self, first: np.ndarray | None, steps: int, record: bool, deadline: float
     ) -> Chunk:
@@ -107,10 +135,7 @@ class Rollout:
         actions, rewards, frames = [], [], []
         simulating = 0.0
         for _ in range(0 if bout.end else steps):
-            if self._policy:
-                action = self._act(self._policy, self._seen)
-            else:
-                action = self._rng.uniform(-1, 1, pipeline.scale.size).astype(np.float32)
+            action = self._decide(self._act, self._seen)
             before = time.perf_counter()
             try:
                 reward = bout.step(pipeline.scale(action), pipeline.skip)
@@ -134,6 +159,7 @@ class Rollout:
                 break
         self.in_episode = not bout.end
         notes = self._notes(bout) if bout.end in WHOLE else {}
+        notes |= self._double.notes() if self._double else {}
         return Chunk(
             first,
             np.array(actions, np.float32),

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,9 @@ from competitor.errors import AgentError
 from competitor.figures import short
 from competitor.policy.ace import Ensemble
 from competitor.policy.pipeline import Controller, Pipeline
+from competitor.policy.seats import for_player, has_roles
 from competitor.policy.task import Task
+from envfarm.envs.ids import PLAYER
 
 if TYPE_CHECKING:
     from competitor.rollout.bout import Episode
@@ -25,7 +28,8 @@ _FOREIGN = (
     (
         rb"\x08[\x03-\x1f][\x12:]",
         "an ONNX model",
-        "To score it, name it model.onnx and run `competitor rehearse ITS_FOLDER --task ID`.",
+        "To score it, name it model.onnx and run `competitor rehearse ITS_FOLDER --task ID`. "
+        "With a name that ends in .onnx, it also suits --init-from, --opponent and `match`.",
     ),
 )
 
@@ -44,6 +48,26 @@ class Agent(Controller):
     def stage(self) -> tuple[dict[str, Any], int]:
         """Equal for those of a curriculum's agents whose scores compare."""
         return self.task.own_args, self.pipeline.skip
+
+    @property
+    def players(self) -> list[str]:
+        """Of its game, if it plays one."""
+        return [seat["name"] for seat in self.pipeline.seats or ()]
+
+    def seat(self, player: str | None = None) -> "Agent":
+        """The agent of one player. By default the first's, if the roles differ."""
+        if player is None and not has_roles(self.pipeline):
+            return self
+        made_for = self.task.args.get(PLAYER)
+        names = [made_for] if made_for else self.players
+        name = str(names[0] if player is None else player)
+        if name not in names:
+            fix = (
+                f"Name {' or '.join(names)}." if names else "It plays no game. Leave --player out."
+            )
+            raise AgentError(f"The agent has no player {name!r:.80}. {fix}")
+        own = for_player(self.pipeline, self.policy, names.index(name))
+        return Agent(*own, replace(self.task, args=self.task.args | {PLAYER: name}), self.score)
 
     def __str__(self) -> str:
         steps = [member.step for member in self.policy.members]

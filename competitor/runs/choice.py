@@ -23,11 +23,19 @@ class Choice(NamedTuple):
     step_timeout: float
 
 
-def load(source: str | os.PathLike[str], pick: str | int | None = None) -> Agent:
+def load(
+    source: str | os.PathLike[str], pick: str | int | None = None, player: str | None = None
+) -> Agent:
     """The agent in a file, or a run's: `best`, `latest`, `ensemble` or a snapshot's step.
 
     By default a run gives its best validated agent, or its latest before any validation.
+    In a game whose roles differ, it is that of `player`, or of the first.
     """
+    return load_whole(source, pick).seat(player)
+
+
+def load_whole(source: str | os.PathLike[str], pick: str | int | None = None) -> Agent:
+    """As it is stored: in a game, for both roles at once."""
     return _open(source, pick)[0]
 
 
@@ -37,11 +45,20 @@ def choose(
     env: Any,
     env_args: Mapping[str, Any] | None,
     wrappers: Any = None,
+    player: str | None = None,
+    whole: bool = False,
 ) -> Choice:
+    """The `whole` of a game's agent plays both roles, and takes no `player`."""
     from competitor.tasks.presets import as_scored, patience  # Gymnasium, which `load` does without
 
     agent, label, run = _open(source, pick)
-    task, home, given = agent.task, None, with_wrappers(env_args, wrappers)
+    given = with_wrappers(env_args, wrappers)
+    if not whole:
+        agent = agent.seat(given.pop(ids.PLAYER, player))
+    if ids.PLAYER in agent.task.args:
+        given[ids.PLAYER] = agent.task.args[ids.PLAYER]
+        label += f", as {given[ids.PLAYER]}"
+    task, home = agent.task, None
     if run:  # in a curriculum, each agent has the arguments of its own stage
         task, home, notes = relocated(run, run.path)
         task = replace(task, args=with_wrappers(agent.task.args, task.wrappers or None))

@@ -1,4 +1,4 @@
-"""A run's CSV files: a row for each episode, and one for each validation."""
+"""A run's CSV files: a row for each episode, for each validation, and for each of its opponents."""
 
 import codecs
 import csv
@@ -12,10 +12,10 @@ from typing import Any
 
 from competitor import storage
 from competitor.errors import RunError
-from competitor.figures import KINDS, PLAIN
+from competitor.figures import KINDS, PLAIN, RATING
 from competitor.runs.run import Run
 
-EPISODES, VALIDATIONS = "episodes.csv", "validations.csv"
+EPISODES, VALIDATIONS, GAMES = "episodes.csv", "validations.csv", "games.csv"
 
 # The first column numbers the rows. Each figure gains a further one when it first appears.
 COLUMNS = {
@@ -27,16 +27,17 @@ COLUMNS = {
         *("validation", "steps", "seconds", "actor", "ensemble"),
         *("q", "discounted_return", "solved"),
     ),
+    GAMES: ("row", "steps", "seconds", "opponent", "wins", "losses", "draws"),
 }
 MOST_COLUMNS = 600
-_TEXT = ("exploration", "end", "farm")
+_TEXT = ("exploration", "end", "farm", "opponent")
 _TAIL_BYTES = 32 << 20  # more than is written between two saves
 
 Row = dict[str, Any]
 
 
 def is_figure(name: str) -> bool:
-    return name in (*PLAIN, "stuck") or name.startswith(KINDS)
+    return name in (*PLAIN, RATING, "stuck") or name.startswith(KINDS)
 
 
 def read(path: Path) -> list[Row]:

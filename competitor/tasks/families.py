@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import gymnasium
 
 from competitor.errors import CompetitorError
-from competitor.tasks import atari
+from competitor.tasks import CHASE_TAG, atari, slime
 from competitor.tasks.osim import install, run
 from envfarm.errors import EnvfarmError, summary
 
@@ -70,7 +70,10 @@ FAMILIES = (
         "myosuite",
         "myosuite",
         "myosuite",
-        {"myoElbowPose1D6MRandom-v0": "MyoChallenge 2026: hold an elbow angle, with 6 muscles"},
+        {
+            "myoElbowPose1D6MRandom-v0": "MyoChallenge 2026: hold an elbow angle, with 6 muscles",
+            CHASE_TAG: "MyoChallenge 2026, a game of two: tag or flee, with 354 muscles",
+        },
     ),
     Family(
         "MuJoCo",
@@ -102,6 +105,13 @@ FAMILIES = (
         "ale_py",
         "competitor.tasks.atari",
         {"Atari/Pong-v0": "Play Pong from 84 by 84 pixels; the other games are named alike"},
+    ),
+    Family(
+        "Slime Volleyball",
+        slime.PACKAGES,
+        "slimevolleygym",
+        "competitor.tasks.slime",
+        {"SlimeVolley-v0": "A game of two: keep the ball off your own side"},
     ),
     Family(
         "Grid worlds",

@@ -13,7 +13,12 @@ _PRESETS: dict[str, dict[str, Any]] = {
     # A frame costs as much as dozens of updates, so learning starts early and works harder.
     r"Osim(Run|Prosthetics|Arm)-v0": {"action_repeat": 4, "warmup": 1000, "updates_per_step": 4},
     # MyoChallenge runs an ONNX graph, and keeps no state between steps.
-    "myoChallengeChaseTagFBVs-v0": {"stateless": True},
+    # Its two bodies start facing each other, so only in their own frames are the seats alike.
+    "myoChallengeChaseTagFBVs-v0": {
+        "stateless": True,
+        "heading": ["qpos.root.q*", "qvel.root.*", "pelvis_vel", "other_pos", "other_vel"],
+        "drop": ["qpos.root.x", "qpos.root.y", "qpos.root.qz", "pelvis_pos.x", "pelvis_pos.y"],
+    },
     # The elbow's grader also clips actions to [0, 1], though the env declares [-1, 1].
     "myoElbowPose1D6MRandom-v0": {"stateless": True, "action_range": (0, 1)},
     # Every step costs, so values that start at 0 are hopeful, and that explores the maze.

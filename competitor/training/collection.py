@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from competitor.config.settings import RunSettings
+from competitor.evaluation.contenders import seeds_for
+from competitor.evaluation.league import League
 from competitor.evaluation.trial import TRAINING_SEEDS
 from competitor.learners.heads import Heads
 from competitor.policy.ace import Ensemble
 from competitor.rollout.actors import Actor, ParameterNoise
 from competitor.rollout.bout import TERMINAL, WHOLE
 from competitor.rollout.messages import Chunk, Job, Start
+from competitor.rollout.opponents import Cast
 from competitor.workers.lane import Done, Lane
 
 CHUNK_STEPS = 50  # a simulator gets the learner's newest actor at least this often
@@ -32,6 +35,7 @@ class Ending:
     head: int = 0
     scout: Ensemble | None = None  # the snapshot that plays it, if one does
     tail: int | None = None  # the memory row that it has reached
+    other_tail: int | None = None  # and that of the other seat, where it plays itself
     steps: int = 0
     shaped_return: float = 0.0
     real_return: float = 0.0
@@ -48,10 +52,16 @@ class Collection:
     They tell when a validation is worth its steps, and cost none, since they are learnt from.
     """
 
-    def __init__(self, settings: RunSettings, heads: Heads, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        settings: RunSettings,
+        heads: Heads,
+        rng: np.random.Generator,
+        league: League | None = None,
+    ) -> None:
         self.steps = 0
         self.episodes = 0
-        self._settings, self._heads, self._rng = settings, heads, rng
+        self._settings, self._heads, self._rng, self._league = settings, heads, rng, league
         self._playing: dict[Lane, Ending] = {}
         self._scouted_at = settings.warmup
         self._usual_steps = float(CHUNK_STEPS)  # in recent episodes
@@ -111,7 +121,11 @@ class Collection:
             actor = self._heads.learners[head].explorer(self.steps, s, rng)
             if draw < s.parameter_noise_share and not self._warming_up:
                 actor = ParameterNoise(actor.level)
-        return Start(int(rng.integers(*TRAINING_SEEDS)), actor)
+        seed = int(rng.integers(*TRAINING_SEEDS))
+        if not self._league:
+            return Start(seed, actor)
+        opponent, places = self._league.draw(rng)
+        return Start(seeds_for(places, seed, 1)[0], actor, cast=Cast(opponent))
 
     def record(self, done: Done) -> Ending | None:
         """`done` is of one episode, which this returns if it is over."""
@@ -129,6 +143,8 @@ class Collection:
             episode.end, episode.task, episode.info = last.end, last.notes.get("task"), last.info
             episode.figures = last.figures if last.end in WHOLE else {}
             self.episodes += episode.end in WHOLE
+            if self._league and last.end in WHOLE:
+                self._league.record(episode.start.cast.opponent, last.outcome)
             self._usual_steps += (max(episode.steps, 1) - self._usual_steps) / 5
         else:
             self._playing[done.lane] = episode
@@ -153,6 +169,11 @@ class Collection:
         episode.tail = memory.extend(
             episode.tail, actions, rewards, frames, terminated and whole, relabels
         )
+        for double in filter(None, (chunk.notes.get("double") for chunk in chunks)):
+            if memory.replays and double["first"] is not None:
+                episode.other_tail = memory.begin(double["first"])
+            if episode.other_tail is not None:
+                episode.other_tail = memory.extend(episode.other_tail, *double["steps"])
         self.steps += len(rewards)
         episode.steps += len(rewards)
         episode.shaped_return += float(rewards.sum(dtype=float))

@@ -4,22 +4,29 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from competitor.design.combinations import first_algorithm
 from competitor.errors import SettingsError
+from competitor.evaluation.contenders import read_onnx
 from competitor.learners import registry
-from competitor.runs.choice import load
+from competitor.rollout.foreign import Foreign
+from competitor.runs.choice import load_whole
 from competitor.runs.recovery import recover
 from competitor.runs.run import Run
 from competitor.settings import flag
+from competitor.training.plain import layers_of
 
 if TYPE_CHECKING:
     from competitor.learners.heads import Heads
+
+GENTLE_RATE = 1e-4  # for an actor whose critic is new
+STUDENT_WIDTH = 256
 
 
 def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those that the old weights dictate or suggest. `given` ones must not clash with them."""
     if with_memory and not os.path.isdir(source):
         raise SettingsError(f"--init-memory needs a run, and {source} is not one. Leave it out.")
-    agent = load(source)
+    agent = load_whole(source)
     newest, pixels = agent.policy.members[-1], agent.pipeline.pixels
     actor = newest.actor.spec
     old = Run(source).config.values() if os.path.isdir(source) else {}
@@ -43,7 +50,14 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
                 f"{flag(name)} must be {value} to start from {source}, not {given[name]}. "
                 "Leave it out."
             )
-    for name in given.keys() & {"keep", "drop", "relative", "differences", "action_range"}:
+    for name in given.keys() & {
+        "keep",
+        "drop",
+        "relative",
+        "heading",
+        "differences",
+        "action_range",
+    }:
         if given[name] != old.get(name):
             raise SettingsError(f"{flag(name)} comes with the weights of {source}. Leave it out.")
     kind = bool(newest.choice), bool(newest.shared)
@@ -71,8 +85,23 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
     return fixed | skip | {"algo": algo}
 
 
+def settings_for_graph(source: str, with_memory: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those under which an ONNX policy loses least. Any that were `given` win."""
+    if with_memory:
+        raise SettingsError(f"--init-memory needs a run, and {source} is not one. Leave it out.")
+    algo = given.get("algo") or first_algorithm(chooses=False)
+    if registry.find(algo).chooses:
+        raise SettingsError(f"--algo {algo} has no actor to start from {source}. Leave it out.")
+    found = {"algo": algo, "action_repeat": 1, "pixels": None, "actor_lr": GENTLE_RATE}
+    found |= dict.fromkeys(("keep", "drop", "relative", "heading"), ())  # which a preset may have
+    layers = layers_of(Foreign(read_onnx(source), source))
+    if not layers or given.keys() & {"hidden", "layers"}:
+        return found | {"hidden": STUDENT_WIDTH}
+    return found | {"hidden": layers[0][1].size, "layers": len(layers) - 1, "layer_norm": False}
+
+
 def inherit(heads: "Heads", origin: Mapping[str, Any]) -> None:
-    members = load(origin["source"]).policy.members
+    members = load_whole(origin["source"]).policy.members
     heads.inherit([m for m in reversed(members) if m.actor.spec == members[-1].actor.spec])
     if origin["memory"]:
         recover(Run(origin["source"]), heads.memory.ring)

@@ -21,10 +21,13 @@ from competitor import storage
 from competitor.config.request import Place, Request
 from competitor.design import cautions
 from competitor.errors import RunError, SettingsError, Stuck
+from competitor.evaluation.contenders import is_onnx
+from competitor.evaluation.league import League
 from competitor.monitoring import tracker
 from competitor.monitoring.events import CALLBACK, Listeners
 from competitor.monitoring.progress import say
 from competitor.monitoring.stopping import Signals, StopFile, Target, TimeLimit
+from competitor.policy.ace import Member
 from competitor.runs.lock import Lock, lock, remedy
 from competitor.runs.record import Record
 from competitor.runs.run import Run, refuse_occupied
@@ -146,12 +149,19 @@ class _Launch:
             if isinstance(envs := self._lease(leases, p), str):
                 return envs
             record, setup = settle(p, leases, envs)
+            newcomer = None
+            if p.origin and is_onnx(p.origin["source"]) and not (p.old and p.old.manifest()):
+                from competitor.training.takeover import take_over
+
+                with devices.threads(s.threads):
+                    tell = partial(say, quiet=self._quiet)
+                    newcomer = take_over(p.origin["source"], envs[0], record, tell)
             size = s.workers or (len(envs) if s.reproducible else leases.most)
             with (
                 Crew(envs, size, leases, setup, s.reproducible) as crew,
                 devices.threads(s.threads),
             ):
-                reason = self._train(p, record, crew)
+                reason = self._train(p, record, crew, envs[0], newcomer)
         return "" if reason == STAGE else reason
 
     def _lease(self, leases: Leases, p: Plan) -> list[LeasedEnv] | str:
@@ -172,7 +182,9 @@ class _Launch:
                 if hasattr(rule, "reason") and not rule.on_turn(None):
                     return rule.reason
 
-    def _train(self, p: Plan, record: Record, crew: Crew) -> str:
+    def _train(
+        self, p: Plan, record: Record, crew: Crew, env: LeasedEnv, newcomer: Member | None
+    ) -> str:
         from competitor.training.loop import Trainer
 
         if first := not self._begun:  # until now, a signal had nothing to save
@@ -190,7 +202,8 @@ class _Launch:
             storage.write_json(file, "run", record.to_data())
             run = Run(self._lock.path, self._lock)
             try:
-                trainer = Trainer(run, crew, self._listeners, self._quiet)
+                league = League(run, env) if env.game else None
+                trainer = Trainer(run, crew, self._listeners, self._quiet, league, newcomer)
             except Exception:  # nothing was learnt, and the same command should work once mended
                 storage.replace(file, before) if before is not None else file.unlink()
                 raise

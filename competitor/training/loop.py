@@ -12,6 +12,8 @@ from competitor import storage
 from competitor.config import curriculum
 from competitor.config.config import Config
 from competitor.errors import CompetitorError, Diverged, Stuck
+from competitor.evaluation.league import League
+from competitor.evaluation.panel import Contest
 from competitor.evaluation.validation import Result, Validation
 from competitor.figures import score
 from competitor.learners.device_copy import DeviceCopy
@@ -25,7 +27,7 @@ from competitor.monitoring.events import Listeners
 from competitor.monitoring.journal import Journal
 from competitor.monitoring.progress import Progress
 from competitor.monitoring.stopping import Signals, Target
-from competitor.policy.ace import Ensemble
+from competitor.policy.ace import Ensemble, Member
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.bout import WHOLE
 from competitor.runs.agent import Agent
@@ -67,7 +69,16 @@ def heads_for(
 class Trainer:
     """For one stage. It starts from the run's last checkpoint, if there is one."""
 
-    def __init__(self, run: Run, crew: Crew, listeners: Listeners, quiet: bool = False) -> None:
+    def __init__(
+        self,
+        run: Run,
+        crew: Crew,
+        listeners: Listeners,
+        quiet: bool = False,
+        league: League | None = None,
+        newcomer: Member | None = None,
+    ) -> None:
+        """A game has a `league`. A `newcomer` is an actor from elsewhere to start from."""
         self.reason = ""  # why it ended
         self.notes: list[str] = []  # on how it began
         self._run, self._crew, self._listeners = run, crew, listeners
@@ -76,8 +87,9 @@ class Trainer:
         self._pace = Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else s.run_ahead)
         config = Config(run.config.run, run.current.own)  # with this stage's learning rates
         self.heads = heads_for(config, run.pipeline, self._rng, run.symmetry)
-        self._collection = Collection(s, self.heads, self._rng)
-        self._validation = Validation(run, self._validated)
+        self._collection = Collection(s, self.heads, self._rng, league)
+        self._validation = Validation(run, self._validated, league)
+        self._league = league
         self._checkpoints = Checkpoints(run, self.heads.memory.ring)
         self._fruitless_faults, self._most_lanes = 0, len(crew.lanes)
         self._saved = self._ticked = time.monotonic()
@@ -86,7 +98,9 @@ class Trainer:
         if checkpoint := self._checkpoints.load():
             summary = self._restore(*checkpoint)
         else:
-            if run.origin:
+            if newcomer:
+                self.heads.take_in(newcomer)
+            elif run.origin:
                 inherit(self.heads, run.origin)
             self.notes += demonstrate(self.heads.memory, run)
         self._clock = Clock(summary.get("time", {}))
@@ -120,6 +134,8 @@ class Trainer:
         try:
             run.back_up()
             self._save("running")
+            if self.heads.holds and not self.steps:
+                self._validation.begin_with(self._snapshot())
             while not (reason := self._ending()):
                 self._turn()
             self.reason = reason
@@ -233,6 +249,7 @@ class Trainer:
         episode = events.Episode(
             self.steps, e.real_return, e.length, e.info, e.end, e.shaped_return, *how, e.figures
         )
+        episode.opponent = who.name if (who := e.start.cast.opponent) else None
         self._listeners.emit("episode", episode, to_callbacks=whole)
         if e.scout and self._settings.is_met_by(score(e.figures, self._settings.score_by)):
             self._validation.follow_up(e.scout)
@@ -249,6 +266,10 @@ class Trainer:
         event = events.Validation(
             step, trial.score, agent, ensemble, best, figures, trial.by_task(), film
         )
+        if self._league and isinstance(trial, Contest):
+            event.results = {name: own._asdict() for name, own in trial.results.items()}
+            figures["rating"] = rating = elo.mean if (elo := trial.elo) else None
+            self._league.admit(step, trial.policy, rating)
         self._listeners.emit("validation", event)
 
     def _tell(self, name: str) -> None:
@@ -305,6 +326,9 @@ class Trainer:
             "pace": asdict(self._pace),
             "rng": self._rng.bit_generator.state,
         }
+        if self._league:
+            content["league"], past = self._league.state()
+            arrays |= past
         self._checkpoints.save(content, arrays)
         Agent(run.pipeline, self._snapshot(), run.task).save(
             run.agent_path("latest", to_write=True)
@@ -315,6 +339,8 @@ class Trainer:
     def _restore(self, content: dict[str, Any], arrays: storage.Arrays) -> dict[str, Any]:
         summary, ring = content["summary"], self.heads.memory.ring
         self.heads.restore(arrays, summary["updates"])
+        if self._league:
+            self._league.restore(content["league"], arrays)
         entered = self._settings.stage[content.get("stage", 0) : self._run.stage]
         afresh = any(stage.keys() & {"env_args", "action_repeat"} for stage in entered)
         self._validation.restore(content["validation"], afresh)

@@ -13,11 +13,12 @@ from competitor.config.config import Config
 from competitor.config.request import Request
 from competitor.design.combinations import refuse_idle
 from competitor.errors import SettingsError
+from competitor.evaluation.contenders import is_onnx
 from competitor.monitoring import tracker
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.task import Task
 from competitor.rollout import shaping
-from competitor.runs.choice import is_same_env, lacking_wrappers, load
+from competitor.runs.choice import is_same_env, lacking_wrappers, load_whole
 from competitor.runs.relocation import relocated
 from competitor.runs.run import Run, refuse_occupied
 from competitor.tasks.presets import preset
@@ -40,6 +41,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     stage: int = 0
     given: dict[str, Any] = field(default_factory=dict)  # the settings of a new run
+    suggested: dict[str, Any] = field(default_factory=dict)  # by its origin, over any preset
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -94,13 +96,17 @@ def _new(request: Request) -> Plan:
         raise SettingsError("--init-memory needs the run to take it from. Add --init-from RUN.")
     task = Task(request.env, request.all_env_args)
     result = Plan(Path(request.out), task, config, request.farm_names, os.getcwd(), given=values)
-    if request.init_from:
-        source = os.path.abspath(zoo.locate(request.init_from))
-        given = {name: value for name, value in config.values().items() if name in values}
+    source = os.path.abspath(zoo.locate(request.init_from)) if request.init_from else ""
+    given = {name: value for name, value in config.values().items() if name in values}
+    if is_onnx(source):
+        result.suggested = inheritance.settings_for_graph(source, request.init_memory, given)
+        result.config = Config.of(values, defaults | result.suggested)
+        result.origin = {"source": source, "memory": False}
+    elif source:
         old = inheritance.settings_of(source, request.init_memory, given)
         result.given = old | values
         result.config = Config.of(result.given, defaults)
-        agent = load(source)
+        agent = load_whole(source)
         result.pipeline = replace(agent.pipeline, skip=result.config.run.action_repeat)
         if lacking := lacking_wrappers(agent.task, task):
             result.notes.append(

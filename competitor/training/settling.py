@@ -68,7 +68,7 @@ def settle(p: Plan, leases: Leases, envs: list[LeasedEnv]) -> tuple[Record, Setu
 
 
 def _new(p: Plan, env: LeasedEnv) -> Design:
-    defaults = suggestions(env, p.config.run, p.given) | preset(p.task.id)
+    defaults = suggestions(env, p.config.run, p.given) | preset(p.task.id) | p.suggested
     asked = p.config.values()
     # Commands from before there was an encoder may have these, and must keep working.
     flat = [name for name in ("averaging", "normaliser_steps") if name in p.given and asked[name]]

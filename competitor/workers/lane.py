@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 from competitor.policy.ace import Ensemble
 from competitor.rollout.bout import NOT_FINITE, NOT_FINITE_CAUSE
 from competitor.rollout.messages import RAISED, SLICE_SECONDS, Chunk, Job, Request, Setup
+from competitor.rollout.opponents import SELF
 from envfarm.client.lease import LeasedEnv
 from envfarm.errors import FarmDraining, FarmUnreachable, SimulatorFault
 
 MOST_JOBS = 16  # that one lane has at a time
+MOST_OPPONENTS = 32  # that its simulator keeps, which is more than a run has at a time
 
 
 class Done(NamedTuple):
@@ -72,6 +74,7 @@ class Lane:
         self._setup: Setup | None = setup  # until it is sent
         self._report = report
         self._policy: Ensemble | None = None  # what the program on the farm has
+        self._opponents: dict[str, None] = {}  # the keys of those that it has, last used last
         self._job_seconds = SLICE_SECONDS
         self._new: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._closed = False
@@ -125,6 +128,7 @@ class Lane:
         changes: dict[str, Any] = {
             "setup": self._setup,
             "new_policy": job.policy is not self._policy,
+            **self._introduce(job),
         }
         self._setup, self._policy = None, job.policy
         self._call(
@@ -136,6 +140,14 @@ class Lane:
             spares=job.spares,
             **changes,
         )
+
+    def _introduce(self, job: Job) -> dict[str, Any]:
+        starts = filter(None, (job.start, *job.spares))
+        wanted = {one.key: one for start in starts for one in start.cast if one and one is not SELF}
+        new = tuple(one for key, one in wanted.items() if key not in self._opponents)
+        known = [*(key for key in self._opponents if key not in wanted), *wanted]
+        self._opponents = dict.fromkeys(known[-MOST_OPPONENTS:])
+        return {"opponents": new, "forget": tuple(known[:-MOST_OPPONENTS])}
 
     def _call(self, job: Job, done: int, **changes: Any) -> None:
         steps = (job.steps or 2**31) - done

@@ -47,6 +47,7 @@ class LeasedEnv(RemoteEnv):
         self.normalisers: list[str] = description.get("normalisers", [])  # with running statistics
         self.action_bounds = description.get("action_bounds")  # perhaps those of an inner env
         self.action_trouble: str = description.get("action_trouble", "")
+        self.game: dict[str, Any] = description.get("game") or {}  # as a `Seat` describes it
         self._step_timeout: float = description["step_timeout"]
         self._connection: Connection | None = connection
         self._started = False

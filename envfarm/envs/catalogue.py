@@ -6,7 +6,7 @@ import inspect
 import os
 import secrets
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import entry_points
@@ -18,6 +18,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from envfarm.envs import handed, ids, myo, views
+from envfarm.envs.game import Game, players_of
+from envfarm.envs.seat import seat_of, seated
 from envfarm.envs.simulator import Simulator, takes
 from envfarm.errors import EnvfarmError, NeedsArguments, SimulatorFault, UnknownEnv, summary
 
@@ -36,6 +38,7 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
     create, defaults, time_limit = _find(env_id)
     arguments = {**defaults, **args}
     wrappers = arguments.pop(ids.WRAPPERS, ())
+    player = arguments.pop(ids.PLAYER, None)
     in_full = dict(arguments)
     screen = arguments.pop(views.SCREEN, False)
     several = arguments.pop(views.TASKS, None)
@@ -47,7 +50,12 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
         )
     try:
         each = [{}] if several is None else views.task_args(several)
-        simulators = [_create(env_id, create, arguments | own, time_limit) for own in each]
+        made = [
+            _create(env_id, create, arguments | own, time_limit, wrappers, player) for own in each
+        ]
+        simulators, wrappers = [simulator for simulator, _ in made], made[0][1]
+        if seat_of(simulators[0]) and (screen or several is not None):
+            raise EnvfarmError(f"A game takes no {views.SCREEN} or {views.TASKS}. Leave it out.")
         if screen:
             simulators = [_viewed(views.Screen(one), [one]) for one in simulators]
         for name in wrappers:
@@ -65,8 +73,14 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
 
 
 def _create(
-    env_id: str, create: Callable[..., Any], arguments: dict[str, Any], time_limit: int | None
-) -> Simulator:
+    env_id: str,
+    create: Callable[..., Any],
+    arguments: dict[str, Any],
+    time_limit: int | None,
+    wrappers: Sequence[str],
+    player: Any,
+) -> tuple[Simulator, Sequence[str]]:
+    """And the wrappers that are still to come. A game's go around the game itself."""
     if not takes(create, "max_episode_steps", or_any=False):
         time_limit = arguments.pop("max_episode_steps", time_limit)
     render_mode = arguments.get("render_mode")
@@ -84,11 +98,20 @@ def _create(
         _register_all()
         env = create(**arguments)
     myo.keep_no_log()  # where the factory has only now imported it
-    simulator = Simulator(env, time_limit, render_mode, own_process=True)
+    if (players := players_of(env)) and wrappers:
+        for name in wrappers:
+            env = _wrap(name, env)
+        players, wrappers = players_of(env), ()
+    if players:
+        simulator = seated(Game(env, players), player, time_limit, render_mode)
+    elif player is None:
+        simulator = Simulator(env, time_limit, render_mode, own_process=True)
+    else:
+        raise EnvfarmError(f"{env_id} is no game of two players. Leave --player out.")
     if render_mode == "human" and simulator.unwrapped is not simulator:
         # The client keeps the pace, so the env must not sleep as well.
         simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
-    return simulator
+    return simulator, wrappers
 
 
 def _register_all() -> None:
@@ -103,6 +126,13 @@ def _register_all() -> None:
 
 
 def _wrapped(simulator: Simulator, name: str) -> Simulator:
+    simulator.outermost = False
+    # Some wrappers look for the time limit here.
+    simulator.spec = simulator.spec or EnvSpec("Env-v0", max_episode_steps=simulator.time_limit)
+    return _viewed(_wrap(name, simulator), [simulator])
+
+
+def _wrap(name: str, env: Any) -> Any:
     source, member = ids.split(name)
     if handed.is_held(name):
         wrap = handed.load(name)
@@ -112,17 +142,14 @@ def _wrapped(simulator: Simulator, name: str) -> Simulator:
             f"There is no wrapper {name}.{near} Name one as `module:Class` or `file.py:Class`, "
             "such as gymnasium.wrappers:TimeAwareObservation."
         )
-    simulator.outermost = False
-    # Some wrappers look for the time limit here.
-    simulator.spec = simulator.spec or EnvSpec("Env-v0", max_episode_steps=simulator.time_limit)
     try:
-        inspect.signature(wrap).bind(simulator)
+        inspect.signature(wrap).bind(env)
     except TypeError as error:
         raise EnvfarmError(
             f"The wrapper {name} takes more than an env: {error}. Name a function that takes the "
             "env, and returns it wrapped."
         ) from None
-    return _viewed(wrap(simulator), [simulator])
+    return wrap(env)
 
 
 def _viewed(view: gymnasium.Env[Any, Any], simulators: list[Simulator]) -> Simulator:
@@ -158,6 +185,8 @@ def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
         if callable(factory := getattr(module, name, None)):
             return factory, {}, None
         known = [key for key, value in vars(module).items() if callable(value)]
+        if name not in gymnasium.registry and (old := _in_old_gym(name)):  # before any of ours
+            return old, {}, None
     absent = ""
     for plugin in entry_points(group="envfarm.envs"):
         if name in gymnasium.registry:
@@ -178,13 +207,19 @@ def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
         except Exception as error:
             raise UnknownEnv(f"{env_id} cannot be loaded: {summary(error)}") from error
         return create, spec.kwargs, spec.max_episode_steps
-    if old_gym := sys.modules.get("gym"):
-        with suppress(old_gym.error.Error):
-            return partial(old_gym.make, old_gym.spec(name).id), {}, None
+    if old := _in_old_gym(name):
+        return old, {}, None
     raise UnknownEnv(
         f"There is no env {env_id}.{ids.suggest(name, [*known, *gymnasium.registry])}{absent} "
         "Name an env of your own as `module:Id` or `file.py:factory`."
     )
+
+
+def _in_old_gym(name: str) -> Callable[..., Any] | None:
+    if old_gym := sys.modules.get("gym"):
+        with suppress(old_gym.error.Error):
+            return partial(old_gym.make, old_gym.spec(name).id)
+    return None
 
 
 def _import(source: str) -> ModuleType:

@@ -10,6 +10,7 @@ from envfarm.errors import UnknownEnv
 
 # The env argument that lists wrappers, innermost first. No constructor can have it as its own.
 WRAPPERS = "envfarm.wrappers"
+PLAYER = "envfarm.player"  # likewise, the one that names our seat in a game
 
 
 def split(env_id: str) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """What MuJoCo's envs need from us: no log file, and for MyoSuite's, names for their values."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -44,10 +45,10 @@ def _parts(env: Any, key: str, size: int, actuators: list[str]) -> list[str]:
         active = [name for i, name in enumerate(actuators) if model.actuator_actnum[i]]
         return active if size == len(active) else actuators
     if key in ("qpos", "pose_err", "qpos_without_xy", "hand_qpos"):
-        joints = _coordinates(model, _POSITIONS)
+        joints = coordinates(model, range(model.njnt))[0]
         return {"qpos_without_xy": joints[2:], "hand_qpos": joints[:size]}.get(key, joints)
     if key in ("qvel", "hand_qvel"):
-        return _coordinates(model, _VELOCITIES)[: size if key == "hand_qvel" else None]
+        return coordinates(model, range(model.njnt))[1][: size if key == "hand_qvel" else None]
     if key in ("tip_pos", "target_pos", "reach_err"):
         sites = [model.site(site).name for site in getattr(env, "tip_sids", ())]
         return [f"{site}.{axis}" for site in sites for axis in "xyz"]
@@ -56,9 +57,12 @@ def _parts(env: Any, key: str, size: int, actuators: list[str]) -> list[str]:
     return {"feet_heights": feet, "feet_rel_positions": places}.get(key, [])
 
 
-def _coordinates(model: Any, parts: tuple[tuple[str, ...], ...]) -> list[str]:
-    found: list[str] = []
-    for i, kind in enumerate(model.jnt_type):
-        name = model.joint(i).name or str(i)
-        found += [f"{name}.{part}" for part in parts[kind]] if kind < len(parts) else [name]
-    return found
+def coordinates(model: Any, joints: Iterable[int]) -> tuple[list[str], list[str]]:
+    """The names of these joints' positions, and of their velocities."""
+    positions: list[str] = []
+    velocities: list[str] = []
+    for i in joints:
+        name, kind = model.joint(i).name or str(i), model.jnt_type[i]
+        for found, parts in ((positions, _POSITIONS), (velocities, _VELOCITIES)):
+            found += [f"{name}.{part}" for part in parts[kind]] if kind < len(parts) else [name]
+    return positions, velocities

@@ -142,7 +142,8 @@ class Simulator(gymnasium.Env[Any, Any]):
             elif self.outermost:
                 raise EnvfarmError(
                     f"A reward must be one number, but the env gave {reward!r:.200}. "
-                    "Combine its parts in the env, or with a --wrapper."
+                    "Combine its parts in the env, or with a --wrapper. If they are players', give "
+                    "the env Dict spaces by player."
                 )
         return observation, reward, terminated, out_of_time or truncated, info
 

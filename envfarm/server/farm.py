@@ -117,7 +117,7 @@ class Farm:
     @staticmethod
     def _check_allowed(args: dict[str, Any], allowed: Collection[str]) -> None:
         tasks = views.task_args(args[views.TASKS]) if views.TASKS in args else []
-        for name in set(args).union(*tasks).difference(allowed, [ids.WRAPPERS]):
+        for name in set(args).union(*tasks).difference(allowed, [ids.WRAPPERS, ids.PLAYER]):
             raise EnvfarmError(
                 f"The farm does not let clients set {name[:80]!r}. Leave it out, or start the "
                 "farm with it among its --allow-args."

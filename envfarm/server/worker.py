@@ -12,6 +12,7 @@ import psutil
 from envfarm import children
 from envfarm.envs import catalogue, display, handed, spaces, wrappers
 from envfarm.envs.arrays import numbers
+from envfarm.envs.seat import seat_of
 from envfarm.envs.skip import hold
 from envfarm.errors import EnvfarmError
 from envfarm.net import fingerprint, wire
@@ -83,6 +84,7 @@ class Worker:
             **env.names(),
             "action_trouble": spaces.action_trouble(env.action_space),  # not every space travels
             **wrappers.describe(env.layers),
+            "game": seat.describe() if (seat := seat_of(env)) else None,
             "programs": list(self._installed),
             "fingerprint": fingerprint.take(env.layers, self._files, arguments, both),
         }
@@ -92,6 +94,8 @@ class Worker:
     def begin(self) -> dict[str, Any]:
         """Forget the last lease."""
         self._programs.clear()
+        if seat := seat_of(self._env):
+            seat.clear()
         self._seeded = False
         edited = fingerprint.hashes(self._files) != self._description["fingerprint"]["source"]
         if edited or self._worn():

@@ -39,6 +39,7 @@ def export(
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     wrappers: Any = None,
+    player: str | None = None,
     action_repeat: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
@@ -53,7 +54,7 @@ def export(
         raise SettingsError(f"--format must be all or {' or '.join(FORMS)}, not {format!r}.")
     seeds = seed_range(seed, episodes)
     _refuse_occupied(Path(out), overwrite)
-    choice = choose(source, pick, env, env_args, wrappers)
+    choice = choose(source, pick, env, env_args, wrappers, player)
     choice = choice._replace(agent=repeating(choice.agent, action_repeat))
     forms, left_out = list(FORMS) if format == "all" else [format], {}
     if "onnx" in forms:

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, checker, helper, numpy_helper
 
 from competitor.policy.ace import LEAST_SPREAD, Ensemble
+from competitor.policy.features import LEAST_TWIST
 from competitor.policy.network import stacks
 from competitor.policy.normaliser import CLIP
 from competitor.policy.pipeline import Pipeline
@@ -80,7 +81,29 @@ def _select(op: _Graph, pipeline: Pipeline) -> str:
         1,
     )
     values = op("Sub", "obs", op("Mul", op("Gather", "obs", origins, axis=1), is_relative))
-    return op("Gather", values, features.take, axis=1)
+    if not len(features.heading):
+        return op("Gather", values, features.take, axis=1)
+    places = np.arange(pipeline.layout.size)  # of each value, once the turned ones follow them all
+    places[features.heading.T.ravel()] = len(places) + np.arange(features.heading.size)
+    values = op("Concat", values, *_turn(op, values, features.heading), axis=1)
+    return op("Gather", values, places[features.take], axis=1)
+
+
+def _turn(op: _Graph, values: str, pairs: np.ndarray) -> tuple[str, str]:
+    """The first of each pair, and the second, as [batch, pairs]."""
+    size = op("Add", op("ReduceL2", op("Gather", values, pairs[0], axis=1), axes=[1]), LEAST_TWIST)
+    c, s = (op("Div", op("Gather", values, [i], axis=1), size) for i in pairs[0])
+    whole = op("Sub", op("Mul", c, c), op("Mul", s, s)), op("Mul", op("Mul", c, s), 2.0)
+    which = (np.arange(len(pairs)) >= 2).astype(int)  # the quaternion turns by half of the angle
+    cos, sin = (
+        op("Gather", op("Concat", *both, axis=1), which, axis=1)
+        for both in zip((c, s), whole, strict=True)
+    )
+    a, b = (op("Gather", values, column, axis=1) for column in pairs.T)
+    return (
+        op("Add", op("Mul", a, cos), op("Mul", b, sin)),
+        op("Sub", op("Mul", b, cos), op("Mul", a, sin)),
+    )
 
 
 def _resize(op: _Graph, pixels: Pixels) -> str:

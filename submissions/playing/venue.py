@@ -5,10 +5,12 @@ from contextlib import ExitStack
 from typing import Any, Protocol, Self
 
 from competitor.errors import CompetitorError
+from competitor.evaluation.contenders import seat, seats_against
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.task import Task
 from competitor.rollout.bout import ENDLESS_FRAME_LIMIT, NOT_FINITE, NOT_FINITE_CAUSE, Bout, Episode
 from competitor.rollout.fit import check_fit
+from competitor.rollout.opponents import Cast, Opponent
 from competitor.runs.choice import Choice
 from competitor.settings import number
 from competitor.workers.leases import WAIT_SECONDS, Leases
@@ -16,6 +18,7 @@ from envfarm import limits
 from envfarm.client.lease import LeasedEnv
 from envfarm.envs import spaces
 from envfarm.envs.layout import Layout
+from envfarm.envs.seat import OUTCOME, ROLE
 from envfarm.envs.simulator import solved
 from envfarm.errors import SimulatorFault
 from envfarm.net.address import Farms
@@ -58,8 +61,10 @@ class Venue:
         allow_mismatch: bool = False,
         home: str | None = None,
         step_timeout: float = limits.STEP_TIMEOUT,
+        opponent: Opponent | None = None,
     ) -> None:
-        self.task = task
+        self.task, self.opponent = task, opponent
+        self.games: list[tuple[str, int]] = []  # in the last `play`: each role and outcome
         self.faults: list[str] = []  # of the last `play`
         self.solved: list[bool] = []  # likewise, for each whole episode that ended with a verdict
         with ExitStack() as held:
@@ -71,7 +76,8 @@ class Venue:
                 self.layout = pipeline.layout
             else:
                 self.layout = spaces.layout_of(env.observation_space, env.example_observation)
-            self.env = env
+            self.places = seats_against(opponent, env) if opponent else [0, 1]
+            self._take(env)
             self._held = held.pop_all()
 
     @classmethod
@@ -81,9 +87,14 @@ class Venue:
         agent, _, task, home, step_timeout = choice
         return cls(task, agent.pipeline, farm, key_file, allow_mismatch, home, step_timeout)
 
+    def _take(self, env: LeasedEnv) -> None:
+        self.env = env
+        if self.opponent:
+            seat(env, Cast(self.opponent))
+
     def play(self, actor: Actor, seeds: Sequence[int]) -> dict[int, Episode]:
         """The whole episodes, by seed. One that a fault cut short is only among the `faults`."""
-        episodes, self.faults, self.solved = {}, [], []
+        episodes, self.faults, self.solved, self.games = {}, [], [], []
         for seed in seeds:
             try:
                 episodes[seed] = self._episode(actor, seed)
@@ -92,7 +103,7 @@ class Venue:
                 self.env.rel()
                 if not (env := self._leases.acquire(WAIT_SECONDS)):
                     raise CompetitorError(f"No simulator is left to play on. {fault}") from None
-                self.env = env
+                self._take(env)
         if not episodes:
             raise CompetitorError(f"Every episode ended in a fault. The last: {self.faults[-1]}")
         return episodes
@@ -106,7 +117,9 @@ class Venue:
             except CompetitorError as error:
                 raise type(error)(f"Seed {seed}, frame {bout.length}: {error}") from None
             bout.step(action)
-        if (verdict := solved(bout.info)) is not None:
+        if self.env.game:
+            self.games.append((str(bout.info[ROLE]), bout.info[OUTCOME]))
+        elif (verdict := solved(bout.info)) is not None:
             self.solved.append(verdict)
         return bout.so_far
 

@@ -15,6 +15,7 @@ from competitor.runs.run import Run
 from competitor.settings import number
 from envfarm import limits
 from envfarm.envs import ids
+from envfarm.envs.ids import PLAYER
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 from submissions import tokens
@@ -66,7 +67,7 @@ def submit(
     token = tokens.own_token(token_file, kind.token_variable)
     if path.is_file():
         # Its env is chosen only if needed: a grader that describes its task makes that needless.
-        agent = load(path, pick)
+        agent = load(path, pick, (env_args or {}).get(PLAYER))
         chosen, label = None, f"{path}: {agent}"
     else:
         chosen = choose(path, pick, env, env_args, wrappers)

@@ -204,3 +204,12 @@ class DDPG(TorchLearner):
             stack.adopt(actor)
         for stack in (self.critics, self.slow_critics):
             stack.adopt(member.critic)
+
+    def pull(self, actor: Weights, share: float) -> None:
+        """Move the actor that share of the way to another. Any deviations stay as they are."""
+        for stack in {self.actor, self.slow_actor}:
+            arrays = stack.weights()
+            for name, array in actor.items():
+                own = arrays[name][..., : array.shape[-1]]
+                own += share * (array - own)
+            stack.adopt(arrays)

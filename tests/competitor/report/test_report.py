@@ -52,8 +52,9 @@ def test_an_env_that_cannot_be_filmed_says_so_once_and_trains_on(tmp_path, capsy
 
 def test_a_table_that_went_through_a_spreadsheet_reads_the_same(runs, tmp_path):
     original = runs[0].path / "episodes.csv"
-    heading, *rows = original.read_text().replace(",", ";").replace(".", ",").splitlines()
-    saved = "\r\n".join([heading.upper(), *reversed(rows), ";;;", ""])
+    heading, *rows = original.read_text().replace(",", ";").splitlines()
+    heading = ";".join(name if "." in name else name.upper() for name in heading.split(";"))
+    saved = "\r\n".join([heading, *(row.replace(".", ",") for row in reversed(rows)), ";;;", ""])
     (tmp_path / "episodes.csv").write_text(saved, "utf-8-sig", newline="")
     assert tables.read(tmp_path / "episodes.csv") == tables.read(original)
     assert len(rows) == runs[0].status()["episodes"]
@@ -96,7 +97,7 @@ def test_a_real_browser_shows_every_chart_and_the_film(page, tmp_path):
         f"file://{tmp_path}/probed.html",
     ]
     shown = subprocess.run(browser, capture_output=True, text=True, timeout=120).stdout
-    assert json.loads(re.search("<title>(.*?)</title>", shown)[1]) == [[True] * 4, 24]
+    assert json.loads(re.search("<title>(.*?)</title>", shown)[1]) == [[True] * 5, 24]
 
 
 def test_png_gives_the_curves_alone_and_no_other_file_is_overwritten(runs, tmp_path):
