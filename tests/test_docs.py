@@ -30,7 +30,7 @@ competitor() {
     train*) command competitor "$@" --steps 60 --warmup 30 --validate-episodes 1 \\
       --max-episode-length 8 ;;
     distill*) command competitor "$@" --steps 10 --episodes 1 --workers 1 ;;
-    evaluate*|rehearse*) command competitor "$@" --episodes 1 ;;
+    evaluate*|rehearse*|match*|export*) command competitor "$@" --episodes 1 ;;
     *) command competitor "$@" ;;
   esac
 }

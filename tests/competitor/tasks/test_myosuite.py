@@ -8,14 +8,18 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from support import TINY, flags, serving, succeeds
 
+import competitor
+import submissions
 from competitor.memory.symmetry import partners
 from competitor.rollout.patterns import matching
 from envfarm import Farmer
 from envfarm.envs import catalogue
+from envfarm.envs.seat import seat_of
 
 pytest.importorskip("myosuite")
 
 ELBOW = "myoElbowPose1D6MRandom-v0"
+CHASE = "myoChallengeChaseTagFBVs-v0"
 
 
 def episode(env, seed):
@@ -87,3 +91,47 @@ def test_the_legs_values_have_their_real_names_and_can_still_be_given_by_place()
     assert None not in partners(features) + partners(names["action_names"])
     assert len(matching("--drop", "muscle_force", features)) == 80
     assert matching("--keep", "observation[7]", features) == [7]
+
+
+def test_in_chase_tag_a_fallen_runner_plays_on_and_the_tag_is_over_the_ground():
+    env = catalogue.make("competitor.tasks.chase_tag:ChaseTag", {"envfarm.player": "agent_0"})[0]
+    seat, data, rest = seat_of(env), env.innermost.data, np.zeros(354, np.float32)
+    seat.opponent = seat.scripts["idle"]
+    assert env.innermost.max_episode_steps == 1000
+    for seed, role, outcome in ((0, [1, 0], -1), (1, [0, 1], 1)):  # the chaser's fall ends it
+        assert env.reset(seed=seed)[0][-2:].tolist() == role
+        while not (step := env.step(rest))[2]:
+            pass
+        assert (step[4]["outcome"], step[4]["upright"]) == (outcome, False)
+    env.reset(seed=0)
+    ours, theirs = (data.joint(f"a{place}_root").qpos for place in (0, 1))
+    theirs[2] = 0.5
+    assert not env.step(rest)[2]
+    theirs[:3] = np.add(ours[:3], [0.45, 0, 2])
+    _, _, terminated, _, info = env.step(rest)
+    assert (terminated, info["tagged"], info["outcome"]) == (True, True, 1)
+
+
+def test_chase_tag_trains_by_its_bare_id_and_rehearses_in_the_graders_format(tmp_path):
+    run, out = tmp_path / "run", tmp_path / "export"
+    with serving(CHASE) as process:
+        farm = {"farm": process.address}
+        short = {"steps": 60, "warmup": 40, "validate_episodes": 0, "memory_size": 1000}
+        competitor.train(CHASE, run, **TINY | short, **farm)
+        manifest = submissions.export(run, out, format="onnx", episodes=2, **farm)
+        assert manifest["shapes"] == {"obs": [546], "action": [354]}
+        report = submissions.rehearse(out, opponent=out / "model.onnx", **farm)
+        assert report["clipped"] == 0
+        assert report["game"]["roles"] == {
+            "chase": {"wins": 0, "losses": 3, "draws": 0},
+            "evade": {"wins": 3, "losses": 0, "draws": 0},
+        }
+        # The bodies face each other, and from their own headings they see the same.
+        pipeline, seen = competitor.load(run).pipeline, []
+        with Farmer([process.address]).acq_env(CHASE, timeout=10) as env:
+            for seed in (0, 3):  # each as the chaser
+                env.reset(seed=seed)
+                flat = [env.step(np.full(354, 0.2, np.float32))[0] for _ in range(5)][-1]
+                seen.append((flat[:-9], pipeline.sight().push(flat)[0][:-9]))
+    assert seen[0][0] != pytest.approx(seen[1][0], abs=0.1)
+    assert seen[0][1] == pytest.approx(seen[1][1], abs=0.01)
