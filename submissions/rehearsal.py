@@ -86,6 +86,9 @@ def rehearse(
         seeds = seeds_for(venue.places, seeds[0], len(seeds))
         report = perform(folder, form, venue, seeds, export and export.validation, clip, step_limit)
     report["warnings"] += _unlike(export, played, venue.env.wrappers) if export else []
+    made_for = export.task.args.get(ids.PLAYER) if export else None
+    if made_for not in (None, played.args.get(ids.PLAYER)) and not venue.env.game["symmetric"]:
+        report["warnings"].append(f"The export is the agent of {made_for}, and played another.")
     if export and export.changed:
         names = " and ".join(export.changed)
         report["warnings"].append(f"{names} changed after the export was checked.")

@@ -14,7 +14,7 @@ from competitor.settings import flag, number, read_config, shown
 from competitor.tagged import tagged, untagged
 from envfarm.commandline import excess, pair
 from envfarm.envs import handed
-from envfarm.envs.ids import WRAPPERS, split
+from envfarm.envs.ids import PLAYER, WRAPPERS, split
 from envfarm.limits import MAX_WRAPPERS
 
 Place = str | os.PathLike[str]
@@ -61,6 +61,8 @@ class Request:
             if "wrapper" in table:
                 given["wrappers"] = table.pop("wrapper")
         env_args = env_args_of(filed.pop("env_arg", {})) | env_args_of(filed.pop("env_args", {}))
+        player = settings.pop("player", filed.pop("player", None))
+        env_args |= {} if player is None else {PLAYER: str(player)}
         options = {name: _checked(name, filed.pop(name)) for name in OPTIONS if name in filed}
         # So that the file that began a run can also be given when it resumes, and the reverse.
         for place, rivals in (("resume", _ONLY_WHEN_NEW), ("out", ("resume",))):

@@ -59,6 +59,7 @@ def ensemble(
         next(filter(os.path.isdir, sources), sources[0]), None, env, env_args, wrappers, whole=True
     )
     pipeline = first.agent.pipeline
+    episodes += episodes % 2 * bool(pipeline.seats)  # as many in each seat
     candidates = _distinct(c for source in sources for c in _offers(source, pick, ace, first.agent))
     if len({bool(member.choice) for _, member in candidates}) > 1:
         raise AgentError(

@@ -12,20 +12,21 @@ from competitor.errors import AgentError
 from competitor.rollout.foreign import MOST_BYTES
 from competitor.rollout.messages import Request
 from competitor.rollout.opponents import ONNX, Cast, Opponent
+from competitor.runs.agent import Agent
 from competitor.runs.choice import load_whole
 from envfarm.client.lease import LeasedEnv
 from envfarm.commandline import printable
 from envfarm.envs.ids import PLAYER
 from envfarm.envs.scripted import IDLE, RANDOM
 
-Who = str | os.PathLike[str]
+Who = str | os.PathLike[str] | Agent
 
 
-def is_onnx(who: Who) -> bool:
-    return os.fspath(who).lower().endswith(".onnx") and not os.path.isdir(who)
+def is_onnx(who: str) -> bool:
+    return who.lower().endswith(".onnx") and not os.path.isdir(who)
 
 
-def read_onnx(path: Who) -> bytes:
+def read_onnx(path: str) -> bytes:
     try:
         if os.path.getsize(path) > MOST_BYTES:
             raise AgentError(f"{path} is over {MOST_BYTES >> 20} MB. Use a smaller policy.")
@@ -36,6 +37,8 @@ def read_onnx(path: Who) -> bytes:
 
 def source_of(who: Who, home: str = "") -> Path | None:
     """Where a run or an agent of ours lies, if it names one."""
+    if isinstance(who, Agent):
+        return None
     text = os.fspath(who)
     if text.lower() in (RANDOM, IDLE) or is_onnx(text):
         return None
@@ -45,6 +48,8 @@ def source_of(who: Who, home: str = "") -> Path | None:
 
 def contender(who: Who, home: str = "") -> Opponent:
     """A run, an agent file, zoo:NAME, FILE.onnx, or the name of a script on the farm."""
+    if isinstance(who, Agent):
+        return Opponent.agent(str(who), who.pipeline, who.policy, who.task.args.get(PLAYER))
     name = os.fspath(who)
     if is_onnx(name):
         model = read_onnx(os.path.join(home, os.path.expanduser(name)))
@@ -76,10 +81,12 @@ def seeds_for(places: list[int], first: int, count: int) -> range:
     return range(first, first + 2 * count, 2)
 
 
-def seat(env: LeasedEnv, cast: Cast) -> None:
+def seat(env: LeasedEnv, cast: Cast, frame_limit: int | None = None) -> None:
     """For the lease's own `reset` and `step`."""
     new = tuple(one for one in cast if one)
-    env.run("rollout", Request(0, opponents=new, cast=cast).to_data())
+    env.run(
+        "rollout", Request(0, opponents=new, cast=cast).to_data() | {"frame_limit": frame_limit}
+    )
 
 
 class Results(NamedTuple):

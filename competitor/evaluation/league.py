@@ -9,6 +9,7 @@ from competitor import storage
 from competitor.errors import RunError, SettingsError
 from competitor.evaluation.contenders import contender, seats_against
 from competitor.evaluation.panel import Contest, Rival
+from competitor.figures import RATING
 from competitor.policy.ace import Ensemble, under
 from competitor.policy.spec import Weights
 from competitor.rollout.opponents import SELF, Opponent
@@ -16,6 +17,7 @@ from competitor.runs.run import Run
 from envfarm.client.lease import LeasedEnv
 from envfarm.envs.scripted import RANDOM
 
+MOST_BYTES = 96 << 20  # of those named, since a worker hands them all on in one message
 MOST_PAST = 12  # snapshots in the pool
 PANEL_PAST = 5  # of them in the panel, beside the best
 NAMED_SHARE, SELF_SHARE = 1 / 3, 1 / 2  # of all games, and of the rest
@@ -41,6 +43,11 @@ class League:
             name: Rival(who := self._copy(place, name), seats_against(who, env))
             for place, name in enumerate(dict.fromkeys([*names, *judges]))
         }
+        arrays = (array for one in self._known.values() for array in one.who.arrays.values())
+        if sum(array.nbytes for array in arrays) > MOST_BYTES:
+            raise SettingsError(
+                f"The opponents have over {MOST_BYTES >> 20} MB in all. Name fewer."
+            )
         self._named = [self._known[name] for name in dict.fromkeys(names)]
         self._judges = list({(one := self._known[n]).who.name: one for n in judges}.values())
         self._past: list[Rival] = []
@@ -70,7 +77,7 @@ class League:
     def contest(self, policy: Ensemble, **options: Any) -> Contest:
         """A panel that is soon beaten every time tells nothing, so self-play adds its own past."""
         past, s = [], self._run.current.run
-        if self._past and not s.panel:
+        if self._past and not s.panel and s.score_by == RATING:  # which alone allows for them
             spread = np.linspace(0, len(self._past) - 1, PANEL_PAST).round().astype(int)
             past = [self._past[i] for i in sorted({*spread.tolist(), self._best()})]
         return Contest(policy, [*self._judges, *past], s.validate_episodes, **options)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from competitor.config import curriculum
 from competitor.config.request import Place
 from competitor.errors import CompetitorError, RunError
 from competitor.evaluation.scoring import evaluate
@@ -58,6 +59,7 @@ def compare(
 
 def _scored(paths: list[Path], episodes: int | None) -> tuple[list[Run], list[float], list[str]]:
     runs, scores, notes = [], [], []
+    originals: dict[str, Path] = {}
     for path in paths:
         try:
             status = (run := Run(path)).status()
@@ -69,6 +71,11 @@ def _scored(paths: list[Path], episodes: int | None) -> tuple[list[Run], list[fl
             score = evaluate(run, episodes=episodes)["score"]
         if score is None:
             notes.append(f"Left out {path}, which has no score and is {status['state']}.")
+            continue
+        same = run.launches[:1] if not run.config.run.reproducible else None
+        mark = repr([survey.settings_of(run), same, score])
+        if originals.setdefault(mark, path) != path:
+            notes.append(f"Left out {path}, which is a copy of {originals[mark]}.")
             continue
         if status["state"] != "finished":
             notes.append(f"{path} is {status['state']} at step {status['steps']}, and counts so.")
@@ -85,6 +92,8 @@ def _no_contest(runs: list[Run], groups: int, validated: bool) -> evidence.Verdi
         why = "these runs all have the same settings. Add runs with others"
     elif not all(is_same_env(run.task.id, runs[0].task.id) for run in runs):
         why = "these runs are of different envs. Name those of one"
+    elif len({run.stage for run in runs}) > 1 and not all(run.on_last_task for run in runs):
+        why = "these runs are at different stages, whose scores do not compare. Train them further"
     elif len({run.config.run.score_by for run in runs}) > 1:
         why = "these runs differ in --score-by. Name those that agree"
     elif validated and any(run.pipeline.seats for run in runs) and _panels_differ(runs):
@@ -108,14 +117,20 @@ def _time_to(score: float, runs: list[Run]) -> dict[str, Any]:
             (
                 row
                 for row in tables.read(run.path / tables.VALIDATIONS)
-                if any(row[n] is not None and row[n] >= least for n in ("actor", "ensemble"))
+                if row["steps"] > began
+                and any(row[n] is not None and row[n] >= least for n in ("actor", "ensemble"))
             ),
             None,
         )
-        for run in runs
+        for run, began in ((run, _task_began(run)) for run in runs)
     ]
     found: dict[str, Any] = {"reached": sum(map(bool, firsts))}
     for name in ("steps", "seconds"):
         median = statistics.median_low(row[name] if row else math.inf for row in firsts)
         found[name] = median if math.isfinite(median) else None
     return found
+
+
+def _task_began(run: Run) -> int:
+    staged = curriculum.env_args(run.config.run.stage[: run.stage])
+    return run.status().get("stage_began", 0) if staged else -1

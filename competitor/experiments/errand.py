@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from competitor.config.request import Request
@@ -42,7 +43,9 @@ class Errand(NamedTuple):
         status = (run := Run(self.path)).status()
         steps = self._steps() or run.config.run.steps
         if status["state"] == "finished":
-            return steps <= run.config.run.steps
+            asked = {n: v for n, v in self.options.items() if n == "target_reward"}
+            met = replace(run.config.run, **asked).is_met_by(status.get("best_score"))
+            return steps <= run.config.run.steps and (met or status["steps"] >= steps)
         return (
             status.get("best_score") is not None and self.pause * steps <= status["steps"] < steps
         )

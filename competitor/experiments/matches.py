@@ -22,7 +22,8 @@ from competitor.policy.task import Task
 from competitor.rollout.bout import Bout, cut_at
 from competitor.rollout.messages import Setup
 from competitor.rollout.opponents import Cast, Opponent
-from competitor.runs.choice import choose
+from competitor.runs.agent import Agent
+from competitor.runs.choice import choose, is_harmless
 from competitor.settings import number
 from competitor.tasks.presets import patience
 from competitor.workers.crew import Crew
@@ -49,6 +50,11 @@ class _Hall:
         if source := next(filter(None, map(source_of, whos)), None):
             choice = choose(source, None, env, env_args, wrappers, whole=True)
             task, self._home, self._patience = choice.task, choice.home, choice.step_timeout
+        elif env is None and (own := [w.task for w in whos if isinstance(w, Agent)]):
+            if not all(map(is_harmless, (own[0].id, *own[0].wrappers))):
+                raise SettingsError(f"An agent alone causes no import. Give env={own[0].id!r}.")
+            task = replace(own[0], args=own[0].args | with_wrappers(env_args, wrappers))
+            self._home, self._patience = None, patience(task.id)
         elif env is None:
             raise SettingsError("None of these knows its game. Name it, with --env GAME.")
         else:
@@ -98,7 +104,7 @@ class _Hall:
         task = replace(self.task, args=self.task.args | {"render_mode": "rgb_array"})
         with Leases(task, None, None, 1, self._home, self._patience) as leases, video:
             [env] = leases.take()
-            contenders.seat(env, cast)
+            contenders.seat(env, cast, self._limit)
             unread = self._idle.scale(np.zeros(self._idle.scale.size))
             for bout in (Bout(env, seed, self._limit) for seed in seeds):
                 while not bout.end:
@@ -132,9 +138,9 @@ def match(
     with hall.open(episodes, **simulators):
         if not (seeds := hall.seeds(ours, theirs, seed, episodes)):
             raise AgentError(f"{first} and {second} can play only the same side. Name another.")
+        if film:  # first, as it is the likelier to fail
+            hall.film(Cast(theirs, ours), seeds[:FILMED], film)
         trial = hall.play(ours, theirs, seeds)
-    if film:
-        hall.film(Cast(theirs, ours), seeds[:FILMED], film)
     return {
         "env": hall.task.id,
         "players": [ours.name, theirs.name],

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, Protocol, Self
 
 from competitor.config.request import is_embedded
-from competitor.experiments.errand import OUTSIDE, Errand, Failure
+from competitor.experiments.errand import OWN, Errand, Failure
 from competitor.settings import number
 from competitor.workers.leases import NoSlot
 from envfarm import children
@@ -85,7 +85,7 @@ class LocalPool:
                     self.submit(errand)
                 else:
                     cause = f"Its process died {ATTEMPTS} times. Check the machine's memory."
-                    found.append((errand, Failure(OUTSIDE, cause)))
+                    found.append((errand, Failure(OWN, cause)))
         return found
 
     def _dismiss(self, place: int) -> None:

@@ -11,16 +11,16 @@ from competitor.config.request import Request
 from competitor.errors import CompetitorError, SettingsError
 from competitor.experiments.errand import DIVERGED, OUTSIDE, OWN, Errand, Failure
 from competitor.experiments.pool import Pool
+from competitor.experiments.space import MOST_FAILURES
 from competitor.experiments.study import Study, Trial, TrialState
 from competitor.experiments.survey import written
-from competitor.figures import short
+from competitor.figures import RATING, short
 from competitor.monitoring.stopping import Signals
 from competitor.runs.run import Run
 from competitor.settings import number
 
 FIRST_LOOK = 1 / 3  # of a trial's first run
 FRESH = 1000  # the finals' seeds begin this far above the trials'
-MOST_FAILURES = 5  # before any trial has worked
 BASE = "base"  # the file's own settings, as a finalist
 
 
@@ -134,6 +134,11 @@ class Search:
                     )
                 self._busy[errand.path] = trial
                 return self._pool.submit(errand)
+            _refuse_own_panel(run := Run(errand.path))
+            if not run.on_last_task:
+                if pause < 1:  # its score does not compare yet
+                    continue
+                return self._tell(trial, TrialState.PRUNED, "did not reach its last stage")
             if (score := _score(errand)) is None:
                 diverged = _state(errand)["state"] == DIVERGED
                 cause = "It diverged." if diverged else "No validation gave a score."
@@ -192,4 +197,14 @@ def _is_over(errand: Errand) -> bool:
 
 def _score(errand: Errand) -> float | None:
     state = _state(errand)
-    return None if state["state"] == DIVERGED else state.get("best_score")
+    counts = state["state"] not in ("", DIVERGED) and Run(errand.path).on_last_task
+    return state.get("best_score") if counts else None
+
+
+def _refuse_own_panel(run: Run) -> None:
+    s = run.config.run
+    if run.pipeline.seats and s.self_play and not s.panel and s.score_by == RATING:
+        raise SettingsError(
+            "In self-play each run is rated against its own past, so trials do not compare. Give "
+            'them one panel, as in `panel = ["random", "runs/old"]`, and choose a new --out.'
+        )

@@ -14,6 +14,7 @@ from competitor.config.request import Place, Request
 from competitor.errors import CompetitorError, RunError, SettingsError
 from competitor.experiments.errand import Errand, request_of
 from competitor.experiments.pool import LocalPool
+from competitor.experiments.survey import GROUP
 from competitor.figures import short
 from competitor.monitoring.progress import LINE_SECONDS, say
 from competitor.monitoring.stopping import Signals
@@ -22,8 +23,6 @@ from competitor.runs.run import Run
 from competitor.settings import number
 from competitor.tagged import tagged, untagged
 from competitor.training.plan import plan
-
-GROUP = "group.json"
 
 
 def is_group(path: Place | None) -> bool:

@@ -18,6 +18,7 @@ from competitor.rollout import shaping
 from competitor.settings import Settings, duration, number, refuse_unknown, setting, shown, texts
 from competitor.tasks.presets import preset
 
+MOST_FAILURES = 8  # of trials, before any has worked
 MOST_VARIED = 50
 MOST_CHOICES = 100
 _FORMS = "Write a list of choices, or a range such as { low = 0.1, high = 1, log = true }."
@@ -67,6 +68,8 @@ class Space:
     def __init__(self, table: Mapping[str, Any]) -> None:
         """`table` is the file's. Whatever no trial could run with is refused here."""
         self.base = {name: value for name, value in table.items() if name not in ("sweep", "out")}
+        if "wrapper" in self.base:  # as the flag is spelt
+            self.base["wrappers"] = self.base.pop("wrapper")
         own = table.get("sweep")
         own = {_plain(key): value for key, value in own.items()} if isinstance(own, dict) else {}
         if not isinstance(vary := own.pop("vary", None), dict) or not vary:
@@ -118,7 +121,10 @@ class Space:
         choices = [one.examples for one in self.varied.values() if isinstance(one, Choice)]
         if len(choices) < len(self.varied) or math.prod(map(len, choices)) > most:
             return []
-        return [dict(zip(self.varied, values, strict=True)) for values in product(*choices)]
+        every = list(product(*choices))
+        if len(every) > MOST_FAILURES:  # so that no one bad value has all the first trials
+            random.Random(0).shuffle(every)
+        return [dict(zip(self.varied, values, strict=True)) for values in every]
 
     def _read(self, name: str, spec: Any) -> Choice | Range:
         if isinstance(spec, list) and 0 < len(spec) <= MOST_CHOICES:
@@ -200,7 +206,7 @@ def _name(key: str) -> str:
     first = {"env_arg": "env_args", "wrapper": "wrappers"}.get(_plain(first), _plain(first))
     if rest and first in ("env_args", "shape"):
         return f"{first}.{rest}"
-    if dot or first in {*OPTIONS, "seed", "score_by"} - {"wrappers", "init_from"}:
+    if dot or first in {*OPTIONS, "seed", "score_by", "panel"} - {"wrappers", "init_from"}:
         raise SettingsError(
             'That cannot vary. Name a setting, "env-args.KEY", or "shape.TERM" for a weight.'
         )

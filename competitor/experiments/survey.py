@@ -3,9 +3,11 @@
 import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from competitor import storage
 from competitor.config import curriculum
 from competitor.config.request import Place
 from competitor.errors import CompetitorError, RunError
@@ -13,7 +15,7 @@ from competitor.runs.run import Run
 from competitor.tagged import tagged
 
 MOST_FOLDERS = 100_000
-SWEEP = "sweep.json"  # which marks a sweep's folder
+SWEEP, GROUP = "sweep.json", "group.json"  # which mark such folders
 
 # These change nothing that a run learns, or how it is scored.
 INCIDENTAL = (
@@ -61,7 +63,15 @@ def settings_of(run: Run) -> dict[str, Any]:
         **{f"env-arg {key}": value for key, value in args.items()},
         **({"init_from": run.origin["source"]} if run.origin else {}),
         **run.config.values(),
+        **({"workers": None} if run.farm and _took_a_share(run) else {}),
     }
+
+
+def _took_a_share(run: Run) -> bool:
+    """Of the farms: whether its group, and not its user, chose its workers."""
+    with suppress(OSError, ValueError, KeyError):
+        return "workers" not in storage.read_json(run.path.parent / GROUP, "group")["options"]
+    return False
 
 
 def differing(each: Sequence[Values], ignored: Collection[str] = ()) -> list[str]:

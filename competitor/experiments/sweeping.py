@@ -63,7 +63,8 @@ def sweep(
             search.trials()
             if not (signals.number or study.best(1)):
                 raise CompetitorError(
-                    "Every trial diverged or failed. Give other ranges, and a new --out."
+                    "Every trial diverged, failed or fell short of its last stage. Give other "
+                    "ranges, and a new --out."
                 )
             finals = {} if signals.number else search.finals()
             result = {} if signals.number else _conclude(study, finals)
@@ -115,7 +116,6 @@ def _essence(space: Space) -> dict[str, Any]:
 
 
 def _conclude(study: Study, finals: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """The file's own settings win only if they are shown to be better."""
     known = [score for one in finals.values() for score in one["scores"] if score is not None]
     if not known:
         raise CompetitorError(
@@ -127,9 +127,11 @@ def _conclude(study: Study, finals: dict[str, dict[str, Any]]) -> dict[str, Any]
     winner = max(
         tried, key=lambda name: (-finals[name]["scores"].count(None), evidence.iqm(scores[name]))
     )
-    # It was chosen among several on these same scores, so it must pass a stricter test.
-    verdict = evidence.judge({n: scores[n] for n in (winner, BASE)}, evidence.LEVEL / len(tried))
-    winner = verdict.winner or winner
+    pair = {name: scores[name] for name in (winner, BASE)}
+    ahead = evidence.iqm(scores[winner]) >= evidence.iqm(scores[BASE])
+    # A trial was chosen among several on these same scores, so it must pass a stricter test.
+    verdict = evidence.judge(pair, evidence.LEVEL / len(tried) if ahead else evidence.LEVEL)
+    winner = winner if ahead else BASE
     table = study.space.table(finals[winner]["params"])
     study.name_best(table)
     rows = {

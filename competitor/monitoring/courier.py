@@ -1,10 +1,12 @@
 """The process that hands a run's points to a tracker's library. It retries one that is down."""
 
+import itertools
 import json
 import math
 import os
 import re
 import secrets
+import textwrap
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,6 +31,12 @@ _VARIABLES = {
 Points = list[tuple[int, float, dict[str, float]]]  # each with its step and its time
 
 
+def _title(folder: Path) -> str:
+    return (
+        "/".join(folder.absolute().parts[-2:]) if folder.name.startswith("seed-") else folder.name
+    )
+
+
 class WandB:
     def __init__(self, folder: Path, settings: dict[str, Any], known: str | None) -> None:
         import wandb
@@ -37,7 +45,7 @@ class WandB:
         self._run = wandb.init(
             id=self.id,
             resume="allow",
-            name=folder.name,
+            name=_title(folder),
             dir=folder,
             config=settings,
             settings=wandb.Settings(x_disable_stats=True, x_disable_meta=True, console="off"),
@@ -67,9 +75,10 @@ class MLflow:
         if self.id:
             client.update_run(self.id, "RUNNING")
             return
-        found = client.get_experiment_by_name(name := os.environ["MLFLOW_EXPERIMENT_NAME"])
-        experiment = found.experiment_id if found else client.create_experiment(name)
-        self.id = client.create_run(experiment, run_name=folder.name).info.run_id
+        if not (experiment := os.environ.get("MLFLOW_EXPERIMENT_ID")):
+            found = client.get_experiment_by_name(name := os.environ["MLFLOW_EXPERIMENT_NAME"])
+            experiment = found.experiment_id if found else client.create_experiment(name)
+        self.id = client.create_run(experiment, run_name=_title(folder)).info.run_id
         texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in settings.items()}
         client.log_batch(self.id, params=[mlflow.entities.Param(*pair) for pair in texts.items()])
 
@@ -90,18 +99,20 @@ class MLflow:
 
 def _serve(channel: children.Channel) -> None:
     name, path, settings = wire.decode(channel.receive())
-    file, told = Path(path, f"{name}.json"), False
+    file = Path(path, f"{name}.json")
 
     def insist(attempt: Callable[..., Any], *arguments: Any) -> Any:
-        nonlocal told
-        while True:
+        for failures in itertools.count():
             try:
-                return attempt(*arguments)
+                result = attempt(*arguments)
             except Exception as error:
-                if not told:
-                    channel.send(wire.encode(summary(error)[:300]))
-                told = True
-                time.sleep(RETRY_SECONDS)
+                if failures == 1:  # the first may be a race with another run
+                    channel.send(wire.encode(textwrap.shorten(summary(error), 600)))
+                time.sleep(RETRY_SECONDS if failures else 0.5)
+            else:
+                if failures > 1:
+                    channel.send(wire.encode(""))
+                return result
 
     known = None
     with suppress(OSError, ValueError):  # a resumed run goes on in the tracker's same run
@@ -112,7 +123,7 @@ def _serve(channel: children.Channel) -> None:
         if points:
             insist(tracker.log, points)
     insist(tracker.finish)
-    channel.send(wire.encode(""))
+    channel.send(wire.encode(None))
 
 
 if __name__ == "__main__":

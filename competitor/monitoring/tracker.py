@@ -24,7 +24,7 @@ from envfarm.net import wire
 MOST_WAITING = 50_000  # steps' points; later ones are dropped while that many wait
 BATCH = 500
 PARTING_SECONDS = 30.0  # for the last points
-_PACKAGES = {"wandb": "wandb", "mlflow": "mlflow-skinny"}
+_PACKAGES = {"wandb": "wandb", "mlflow": "mlflow-skinny sqlalchemy alembic"}
 
 
 def require(name: str) -> None:
@@ -37,7 +37,7 @@ class Tracker(Scalars):
         status = run.status()
         super().__init__(status["steps"], status["updates"])
         self._name, self._say = name, say
-        self._troubled = False
+        self._troubled = self._told = self._ended = False
         self._points: queue.Queue[Any] = queue.Queue(MOST_WAITING)
         self._closing = threading.Event()
         quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -54,27 +54,34 @@ class Tracker(Scalars):
         self._listen(0)
 
     def close(self) -> None:
+        """A tracker that is still down is not waited for."""
         self._closing.set()
+        deadline = time.monotonic() + PARTING_SECONDS
         try:
-            if not self._listen(PARTING_SECONDS):
-                self._complain(f"It did not answer in {PARTING_SECONDS:.0f} seconds")
+            self._listen(0)
+            while not (self._troubled or self._ended):
+                if time.monotonic() > deadline:
+                    self._complain(f"It did not answer in {PARTING_SECONDS:.0f} seconds")
+                self._listen(0.1)
         finally:
             children.kill(self._process)
             self._channel.socket.close()
 
-    def _listen(self, seconds: float) -> bool:
-        """Whether the courier has spoken: of its first trouble, or with nothing as it ends."""
-        if self._troubled or not children.ready({self._channel: select.POLLIN}, seconds):
-            return self._troubled
-        try:
-            self._complain(wire.decode(self._channel.receive()))
-        except EOFError:
-            self._complain("Its process ended")
-        return True
+    def _listen(self, seconds: float) -> None:
+        """The courier tells of trouble, says nothing once that is over, and ends with None."""
+        while not self._ended and children.ready({self._channel: select.POLLIN}, seconds):
+            try:
+                word = wire.decode(self._channel.receive())
+                self._ended, self._troubled = word is None, False
+            except EOFError:
+                self._ended, word = True, "Its process ended"
+            if word:
+                self._complain(word)
 
     def _complain(self, cause: str) -> None:
-        if cause:
-            self._troubled = True
+        self._troubled = True
+        if not self._told:
+            self._told = True
             self._say(
                 f"Could not log to {self._name}. {printable(cause).rstrip('. ')}. The run does "
                 "not depend on it, and TensorBoard has every curve."

@@ -1,6 +1,8 @@
 """A policy from another tool, as an ONNX graph from an observation to an action."""
 
 import math
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,9 @@ class Foreign:
         options.log_severity_level = 4
         try:
             self.model = onnx.load_model_from_string(data)
-            if _names_a_file(self.model):
+            if any(getattr(part, "op_type", "") == "Loop" for part in _parts(self.model)):
+                raise AgentError(f"{name} has a Loop, which may never end. Export it without one.")
+            if any(getattr(part, "data_location", 0) for part in _parts(self.model)):
                 raise AgentError(
                     f"{name} keeps its weights in another file. Save it as one: "
                     "onnx.save(onnx.load(OLD), NEW)."
@@ -55,7 +59,7 @@ class Foreign:
         self._shape = [n if isinstance(n, int) and n > 0 else 1 for n in self._input.shape]
         if not self._shape or not isinstance(self._input.shape[-1], int):
             self._shape = [*self._shape[:-1], -1] if self._shape else [1, -1]
-        self.output = next((o for o in outputs if o.lower().startswith("act")), outputs[0])
+        self.output = min(outputs, key=_unlike_an_action)
 
     def __call__(self, flat: np.ndarray) -> np.ndarray:
         if (size := math.prod(self._shape)) not in (-1, len(flat)):
@@ -65,7 +69,7 @@ class Foreign:
         seen = flat.astype(_TYPES[self._input.type]).reshape(self._shape)
         try:
             values = np.ravel(self._session.run([self.output], {self._input.name: seen})[0])
-            return np.nan_to_num(values.astype(float))
+            return values.astype(float)
         except Exception as error:
             raise AgentError(f"{self.name} failed to act: {summary(error):.300}") from None
 
@@ -84,8 +88,19 @@ class Reader:
             ]
         )
 
+    def check(self, values: np.ndarray) -> None:
+        """Of a first output."""
+        self(values)
+        if not np.isfinite(values).all():
+            raise AgentError(f"{self._name} gives NaN or infinite actions. Export it again.")
+        if self._parts.discrete and len(values) == 1 < self._parts.size - 1 and values[0] % 1:
+            raise AgentError(
+                f"{self._name} gives {values[0]:.3g}, which is no choice. If it has several "
+                "outputs, name the right one `action`."
+            )
+
     def __call__(self, values: np.ndarray) -> Any:
-        parts = self._parts
+        parts, values = self._parts, np.nan_to_num(values)
         if len(values) == len(parts.low):
             values = np.where(self._whole, values.round(), values).clip(parts.low, parts.high)
             return assemble(parts.form, iter(values))
@@ -96,13 +111,16 @@ class Reader:
         )
 
 
-def _names_a_file(message: Any) -> bool:
-    """Anywhere: tensors also lie in nodes, subgraphs and functions."""
+def _unlike_an_action(output: str) -> int:
+    """Of equals, the first is taken."""
+    kinds = "act", "logit|q|pi|policy|mean|mu", "(?!v|critic|log_?p)", ""
+    return next(rank for rank, start in enumerate(kinds) if re.match(start, output.lower()))
+
+
+def _parts(message: Any) -> Iterator[Any]:
+    """All that it holds: nodes and tensors also lie in subgraphs and functions."""
+    yield message
     for field, value in message.ListFields():
-        if field.name == "external_data" or (field.name == "data_location" and value):
-            return True
         if field.message_type:
-            inner = [value] if hasattr(value, "ListFields") else value
-            if any(map(_names_a_file, inner)):
-                return True
-    return False
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from _parts(inner)

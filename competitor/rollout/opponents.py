@@ -48,7 +48,7 @@ class Opponent:
             graph = Foreign(self.arrays["model"].tobytes(), self.name)
             layout = layout_of(side.observation_space, side.example)
             read = Reader(side.action_space, self.name)
-            read(graph(layout.flatten(side.example)))
+            read.check(graph(layout.flatten(side.example)))
             return lambda: lambda observation: read(graph(layout.flatten(observation)))
         if (player := self.content["player"]) not in (None, side.name):
             raise AgentError(f"{self.name} is the agent of {player}.")
@@ -110,10 +110,11 @@ class Bench:
                 with suppress(KeyError):
                     del self._starters[key, place]
 
-    def call(self, cast: Cast) -> None:
+    def call(self, cast: Cast, frame_limit: int | None) -> None:
         """For the episodes that follow."""
         seat = self._seat
         seat.clear()
+        seat.cut_at = frame_limit
         if cast.opponent and cast.opponent.key != SELF.key:
             seat.opponent = self._script(cast.opponent.key)
         seat.stand_in = self._script(cast.stand_in.key) if cast.stand_in else None

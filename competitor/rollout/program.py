@@ -61,7 +61,7 @@ class Rollout:
         if self._bench:
             self._bench.update(data.get("opponents", {}), data.get("forget", []))
             if request.cast:
-                self._bench.call(request.cast)
+                self._bench.call(request.cast, data.get("frame_limit"))
         self._kept |= {name: data[name] for name in _LASTING if name in data}
         return request
 
@@ -117,7 +117,7 @@ class Rollout:
     def _seat_others(self, start: Start) -> Double | None:
         if not (self._seat and self._bench):
             return None
-        self._bench.call(start.cast)
+        self._bench.call(start.cast, self._frame_limit)
         if not (start.cast.opponent and start.cast.opponent.key == SELF.key):
             return None
         decide = partial(self._decide, start.actor.begin(self._rng))

@@ -28,7 +28,7 @@ def diagnose(run: Run, status: dict[str, Any]) -> list[Disease]:
         rows = tables.read(run.path / tables.VALIDATIONS)
     except RunError:  # which a report names, and a resume mends
         return []
-    began = max((stage.get("at_step", 0) for stage in run.config.run.stage[: run.stage]), default=0)
+    began = status.get("stage_began", 0)
     rows = [
         {name: value for name, value in row.items() if value is not None}
         for row in rows
@@ -66,7 +66,8 @@ def _values(rows: list[tables.Row], run: Run, status: dict[str, Any]) -> Iterato
         drop = "Raise --dropped-quantiles, or lower" * (run.config.own.get("quantiles", 1) > 1)
         yield f"{said} {drop or 'Lower'} --discount or --critic-lr."
     elif max(gaps) < -far:
-        yield f"{said} It catches up sooner with a larger --n-step or --updates-per-step."
+        longer = "--n-step or " * ("n_step" in run.config.own)
+        yield f"{said} It catches up sooner with a larger {longer}--updates-per-step."
 
 
 def _plateau(rows: list[tables.Row], run: Run, status: dict[str, Any]) -> Iterator[str]:
@@ -77,12 +78,16 @@ def _plateau(rows: list[tables.Row], run: Run, status: dict[str, Any]) -> Iterat
     enough = max(scores) - GAIN * max(max(scores) - min(scores), abs(max(scores)))
     since = next(row for row in rows if row["actor"] >= enough)
     if since["steps"] <= (rows[0]["steps"] + rows[-1]["steps"]) / 2:
-        own = [name for name in _EXPLORING if run.config.own.get(name)]
-        explore = flag(own[0] if own else "noise")
+        explore = _exploration(run)
         yield (
             f"The score is on a plateau: it has not gained since step {since['steps']}. If the "
             f"task allows more, try a larger {explore}, --discount or --hidden, or another --seed."
         )
+
+
+def _exploration(run: Run) -> str:
+    """The flag that sets how much this learner explores."""
+    return flag(next((name for name in _EXPLORING if run.config.own.get(name)), "noise"))
 
 
 def _ruling(rows: list[tables.Row], run: Run, status: dict[str, Any]) -> Iterator[str]:
@@ -137,8 +142,8 @@ def _gap(rows: list[tables.Row], run: Run, status: dict[str, Any]) -> Iterator[s
     said = f"Training episodes return {short(training)}, and validation {short(recent[-1])}."
     if training - max(recent) > far:
         yield (
-            f"{said} The agent leans on its noise, or validation has too few episodes. Raise "
-            "--noiseless-share or --validate-episodes."
+            f"{said} The agent leans on its noise, or validation has too few episodes. Lower "
+            f"{_exploration(run)}, or raise --validate-episodes."
         )
     elif min(recent) - training > far:
-        yield f"{said} It explores too wildly. Lower --noise, or raise --noiseless-share."
+        yield f"{said} It explores too wildly. Lower {_exploration(run)}."

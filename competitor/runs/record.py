@@ -30,6 +30,11 @@ class Record:
     def current(self) -> Config:
         return self.config.at(self.stage)
 
+    @property
+    def on_last_task(self) -> bool:
+        """Whether no later stage changes the env, after which scores would start afresh."""
+        return not any("env_args" in stage for stage in self.config.run.stage[self.stage :])
+
     def to_data(self) -> dict[str, Any]:
         return {
             "task": self.task.to_data(),

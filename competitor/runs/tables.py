@@ -66,6 +66,8 @@ def rows(path: Path, wanted: Sequence[str] | None = None) -> Iterator[Row]:
                     if missing:
                         raise storage.Damaged(f"it has no column {missing[0]}")
                     if len(row) >= len(names):
+                        if not row[names.index(columns[0])].strip().isdecimal():
+                            continue  # such as a line of averages
                         yield {name: _value(name, row[place].strip()) for name, place in places}
                     elif next(reader, None):  # or else it is still being written
                         raise storage.Damaged(

@@ -34,7 +34,7 @@ def demonstrate(memory: Memory, run: Run) -> Iterator[str]:
                 if memory.ring.written + len(shown.observations) > s.memory_size:
                     raise ValueError("It does not fit in the memory. Raise --memory-size.")
                 if not all(np.isfinite(part).all() for part in shown):
-                    raise ValueError("It holds NaN or infinite numbers. Take those episodes out.")
+                    raise ValueError("It holds NaN or infinite numbers. Record it again.")
                 sight = pipeline.sight()
                 frames: np.ndarray = np.array(
                     [sight.push(one)[-1] for one in shown.observations], pipeline.dtype
@@ -106,7 +106,7 @@ def _minari(source: str, path: Path, run: Run) -> Iterator[Shown]:
         ) from None
     except LayoutError as error:
         raise ValueError(f"{error} Use the env that it was made on.") from None
-    except (OSError, LookupError, TypeError, AssertionError) as error:
+    except (OSError, NotImplementedError, LookupError, TypeError, AssertionError) as error:
         raise ValueError(f"Minari cannot read it ({error!r:.200}). Fetch it again.") from None
 
 

@@ -8,12 +8,15 @@ from competitor.design.combinations import first_algorithm
 from competitor.errors import SettingsError
 from competitor.evaluation.contenders import read_onnx
 from competitor.learners import registry
+from competitor.policy.task import Task
 from competitor.rollout.foreign import Foreign
+from competitor.runs.agent import Agent
 from competitor.runs.choice import load_whole
 from competitor.runs.recovery import recover
 from competitor.runs.run import Run
 from competitor.settings import flag
 from competitor.training.plain import layers_of
+from envfarm.envs.ids import PLAYER
 
 if TYPE_CHECKING:
     from competitor.learners.heads import Heads
@@ -94,14 +97,21 @@ def settings_for_graph(source: str, with_memory: bool, given: Mapping[str, Any])
         raise SettingsError(f"--algo {algo} has no actor to start from {source}. Leave it out.")
     found = {"algo": algo, "action_repeat": 1, "pixels": None, "actor_lr": GENTLE_RATE}
     found |= dict.fromkeys(("keep", "drop", "relative", "heading"), ())  # which a preset may have
-    layers = layers_of(Foreign(read_onnx(source), source))
-    if not layers or given.keys() & {"hidden", "layers"}:
-        return found | {"hidden": STUDENT_WIDTH}
-    return found | {"hidden": layers[0][1].size, "layers": len(layers) - 1, "layer_norm": False}
+    if layers := layers_of(Foreign(read_onnx(source), source)):
+        shape = {"hidden": layers[0][1].size, "layers": len(layers) - 1, "layer_norm": False}
+        if all(given.get(name, value) == value for name, value in shape.items()):
+            return found | shape
+    return found | {"hidden": STUDENT_WIDTH}
 
 
-def inherit(heads: "Heads", origin: Mapping[str, Any]) -> None:
-    members = load_whole(origin["source"]).policy.members
+def agent_of(source: str, task: Task) -> Agent:
+    """For the run's one seat, if it has only one."""
+    agent = load_whole(source)
+    return agent.seat(task.args[PLAYER]) if PLAYER in task.args and agent.players else agent
+
+
+def inherit(heads: "Heads", origin: Mapping[str, Any], task: Task) -> None:
+    members = agent_of(origin["source"], task).policy.members
     heads.inherit([m for m in reversed(members) if m.actor.spec == members[-1].actor.spec])
     if origin["memory"]:
         recover(Run(origin["source"]), heads.memory.ring)

@@ -93,7 +93,7 @@ class Trainer:
         self._checkpoints = Checkpoints(run, self.heads.memory.ring)
         self._fruitless_faults, self._most_lanes = 0, len(crew.lanes)
         self._saved = self._ticked = time.monotonic()
-        self._trouble = ""
+        self._trouble, self._stage_began = "", 0
         summary: dict[str, Any] = {}
         if checkpoint := self._checkpoints.load():
             summary = self._restore(*checkpoint)
@@ -101,7 +101,7 @@ class Trainer:
             if newcomer:
                 self.heads.take_in(newcomer)
             elif run.origin:
-                inherit(self.heads, run.origin)
+                inherit(self.heads, run.origin, run.task)
             self.notes += demonstrate(self.heads.memory, run)
         self._clock = Clock(summary.get("time", {}))
         self._journal = Journal(run, summary)
@@ -269,6 +269,10 @@ class Trainer:
         if self._league and isinstance(trial, Contest):
             event.results = {name: own._asdict() for name, own in trial.results.items()}
             figures["rating"] = rating = elo.mean if (elo := trial.elo) else None
+            if all(own.draws == sum(own) > 0 for own in trial.results.values()):
+                self._say(
+                    "every game was a draw. If the players share a reward, use --score-by return."
+                )
             self._league.admit(step, trial.policy, rating)
         self._listeners.emit("validation", event)
 
@@ -311,6 +315,7 @@ class Trainer:
             "learner": self.heads.path,
             "simulators": len(self._crew.lanes),
             "reason": self.reason,
+            "stage_began": self._stage_began,
             **self._journal.summary(),
             **self._clock.summary(),
         }
@@ -342,6 +347,7 @@ class Trainer:
         if self._league:
             self._league.restore(content["league"], arrays)
         entered = self._settings.stage[content.get("stage", 0) : self._run.stage]
+        self._stage_began = summary["steps"] if entered else summary.get("stage_began", 0)
         afresh = any(stage.keys() & {"env_args", "action_repeat"} for stage in entered)
         self._validation.restore(content["validation"], afresh)
         if not all(map(curriculum.keeps_memory, entered)):

@@ -16,9 +16,10 @@ from competitor.errors import SettingsError
 from competitor.evaluation.contenders import is_onnx
 from competitor.monitoring import tracker
 from competitor.policy.pipeline import Pipeline
+from competitor.policy.seats import has_roles
 from competitor.policy.task import Task
 from competitor.rollout import shaping
-from competitor.runs.choice import is_same_env, lacking_wrappers, load_whole
+from competitor.runs.choice import is_same_env, lacking_wrappers
 from competitor.runs.relocation import relocated
 from competitor.runs.run import Run, refuse_occupied
 from competitor.tasks.presets import preset
@@ -106,7 +107,11 @@ def _new(request: Request) -> Plan:
         old = inheritance.settings_of(source, request.init_memory, given)
         result.given = old | values
         result.config = Config.of(result.given, defaults)
-        agent = load_whole(source)
+        agent = inheritance.agent_of(source, task)
+        if request.init_memory and ids.PLAYER in task.args and has_roles(Run(source).pipeline):
+            raise SettingsError(
+                f"The memory of {source} is of both roles. Leave --init-memory out."
+            )
         result.pipeline = replace(agent.pipeline, skip=result.config.run.action_repeat)
         if lacking := lacking_wrappers(agent.task, task):
             result.notes.append(

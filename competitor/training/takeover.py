@@ -53,7 +53,8 @@ class _Teacher:
                 scale = ActionParts(seat["form"], False) if seat["form"] else pipeline.scale
                 self.seats[place] = span, Reader(side.action_space, source), scale
             try:
-                self(np.zeros(pipeline.layout.size, np.float32), place)
+                span, read, _ = self.seats[place]
+                read.check(self.graph(pipeline.layout.flatten(env.example_observation)[span]))
             except AgentError as error:
                 troubles[str(error)] = self.seats.pop(place)
         if not self.seats:

@@ -98,7 +98,7 @@ def _create(
         _register_all()
         env = create(**arguments)
     myo.keep_no_log()  # where the factory has only now imported it
-    if (players := players_of(env)) and wrappers:
+    if (players := players_of(env, bool(wrappers))) and wrappers:
         for name in wrappers:
             env = _wrap(name, env)
         players, wrappers = players_of(env), ()

@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 
 from envfarm.envs import spaces
 from envfarm.envs.simulator import takes
@@ -28,14 +29,18 @@ class Side(NamedTuple):
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Side":
-        return cls(**data | {n: spaces.build(v) for n, v in data.items() if "space" in n})
+        seen, actions = (spaces.build(data[f"{kind}_space"]) for kind in ("observation", "action"))
+        return cls(data["name"], seen, actions, data["example"])
 
 
-def players_of(env: Any) -> list[Any] | None:
-    """Their keys, if it is a game. Only a step shows whether an env of dicts is one."""
+def players_of(env: Any, wrapped_later: bool = False) -> list[Any] | None:
+    """Their keys, if it is a game. Only a step shows whether an env of dicts is one.
+
+    One that cannot be played is refused, unless a wrapper may yet change that.
+    """
     space = getattr(env, "action_space", None)
     if callable(space) or (space is None and hasattr(env, "action_spaces")):
-        if hasattr(env, "agent_iter"):
+        if hasattr(env, "agent_iter") and not wrapped_later:
             raise EnvfarmError(
                 f"This game is turn-based (PettingZoo's AEC API). {_AT_ONCE} If its module has a "
                 "`parallel_env`, name that."
@@ -43,7 +48,7 @@ def players_of(env: Any) -> list[Any] | None:
         keys = getattr(env, "possible_agents", None)
     else:
         keys = _keys_of_dicts(env)
-    if keys is not None and len(keys) != 2:
+    if keys is not None and len(keys) != 2 and not wrapped_later:
         raise EnvfarmError(
             f"A game must have two players, and this has {len(keys)}: {list(keys)!r:.200}. Choose "
             "its arguments so, with --env-arg."
@@ -126,8 +131,8 @@ class Game:
                 raise EnvfarmError(
                     f"The game gave {key} no observation, as if it were turn-based. {_AT_ONCE}"
                 )
-            reward, info = float(rewards.get(key, 0)), self._info(infos, key)
-            self.returns[place] += float(info.get("real_reward", reward))
+            reward, info = np.asarray(rewards.get(key, 0), float).item(), self._info(infos, key)
+            self.returns[place] += np.asarray(info.get("real_reward", reward), float).item()
             self.playing[place] = not (terminated or truncated)
             steps[place] = self.observations[place], reward, terminated, truncated, info
         return steps

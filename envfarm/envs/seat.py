@@ -1,5 +1,7 @@
 """A game as an ordinary env: one player's view of it, with an opponent in the other seat."""
 
+import math
+import random
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -52,6 +54,7 @@ class Seat(gymnasium.Env[Any, Any]):
         """What a program may set, for the episodes that follow."""
         self.opponent: Script = self.scripts[self.scripts.names[0]]
         self.stand_in: Script | None = None  # plays our seat, whatever action is given
+        self.cut_at: int | None = None  # a limit in frames, beside the game's own
         self.overhear: Callable[[Step], None] | None = None  # gets the opponent's steps
 
     def _symmetric(self) -> bool:
@@ -85,7 +88,9 @@ class Seat(gymnasium.Env[Any, Any]):
         game, self.scripts.rng, self._frames = self.game, self.np_random, 0
         if self._fixed is None:
             self.place = 1 - self.place if seed is None else seed % 2
-            seed = seed and seed // 2
+            if seed is not None:  # also for a game that draws from the global generators
+                random.seed(seed := seed // 2)
+                np.random.seed(seed % 2**32)
         game.reset(seed)
         self._theirs = self.opponent(self.env, game.keys[1 - self.place])
         self._ours = self.stand_in and self.stand_in(self.env, game.keys[self.place])
@@ -105,15 +110,18 @@ class Seat(gymnasium.Env[Any, Any]):
                     break
                 self.on_frame()
                 self._advance({})
-        outcome = game.outcome(place, over)
-        info = {OUTCOME: outcome, ROLE: game.sides[place].name} | info | {OUTCOME: outcome}
+        return self._told(place, (observation, reward, terminated, truncated, info), over)
+
+    def _told(self, place: int, step: Step, over: bool) -> Step:
+        outcome = self.game.outcome(place, over)
+        info = {OUTCOME: outcome, ROLE: self.game.sides[place].name} | step[4] | {OUTCOME: outcome}
         if over:
             info.setdefault("is_success", outcome > 0)
-        return self.view(place, observation), reward, terminated, truncated, info
+        return self.view(place, step[0]), *step[1:4], info
 
     @property
     def _out_of_time(self) -> bool:
-        return self.time_limit is not None and self._frames >= self.time_limit
+        return self._frames >= min(self.time_limit or math.inf, self.cut_at or math.inf)
 
     def _advance(self, actions: dict[int, Any]) -> dict[int, Step]:
         game, other = self.game, 1 - self.place
@@ -122,7 +130,9 @@ class Seat(gymnasium.Env[Any, Any]):
         steps = game.step(actions)
         self._frames += 1
         if self.overhear and other in steps:
-            self.overhear((self.view(other, steps[other][0]), *steps[other][1:]))
+            self.overhear(
+                self._told(other, steps[other], self._out_of_time or not any(game.playing))
+            )
         return steps
 
     def render(self) -> Any:

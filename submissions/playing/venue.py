@@ -8,7 +8,14 @@ from competitor.errors import CompetitorError
 from competitor.evaluation.contenders import seat, seats_against
 from competitor.policy.pipeline import Pipeline
 from competitor.policy.task import Task
-from competitor.rollout.bout import ENDLESS_FRAME_LIMIT, NOT_FINITE, NOT_FINITE_CAUSE, Bout, Episode
+from competitor.rollout.bout import (
+    ENDLESS_FRAME_LIMIT,
+    NOT_FINITE,
+    NOT_FINITE_CAUSE,
+    Bout,
+    Episode,
+    cut_at,
+)
 from competitor.rollout.fit import check_fit
 from competitor.rollout.opponents import Cast, Opponent
 from competitor.runs.choice import Choice
@@ -89,8 +96,8 @@ class Venue:
 
     def _take(self, env: LeasedEnv) -> None:
         self.env = env
-        if self.opponent:
-            seat(env, Cast(self.opponent))
+        if env.game:
+            seat(env, Cast(self.opponent), cut_at(self.task.frame_limit, env.time_limit))
 
     def play(self, actor: Actor, seeds: Sequence[int]) -> dict[int, Episode]:
         """The whole episodes, by seed. One that a fault cut short is only among the `faults`."""

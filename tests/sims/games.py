@@ -119,3 +119,7 @@ def short(env):
     """A wrapper of a game."""
     env.frames = 2
     return env
+
+
+def alone(env):
+    return TwoHanded()

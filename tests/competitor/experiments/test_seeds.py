@@ -108,3 +108,31 @@ def test_runs_side_by_side_never_ask_for_more_cores_or_slots_than_there_are(toy_
     wait_until(lambda: share({"farm": [toy_farm]}, cores=2, runs=100) == (2, 2))
     assert share({"farm": [toy_farm]}, cores=16, runs=100) == (4, 1)
     assert share({"farm": [toy_farm], "workers": 3}, cores=16, runs=100)[0] == 1
+
+
+def test_copies_count_once_and_a_line_of_averages_is_passed_over(tree, tmp_path):
+    for name in ("a", "b"):
+        shutil.copytree(tree / "learns/seed-5", tmp_path / name)
+    with (table := tmp_path / "a/validations.csv").open("a") as file:
+        print("," * table.read_text().partition("\n")[0].count(",") + "1.5", file=file)
+    found = competitor.compare(tmp_path)
+    assert [len(group["runs"]) for group in found["groups"]] == [1]
+    assert "is a copy of" in found["notes"][0]
+
+
+def test_runs_at_different_stages_get_no_verdict(train, tmp_path):
+    for name, score in (("on", -1e9), ("behind", 1e9)):
+        stage = {"at_score": score, "env_args": {"max_episode_steps": 5}}
+        train(name=name, steps=60, validate_interval=20, stage=[stage])
+    assert "different stages" in competitor.compare(tmp_path)["verdict"]
+
+
+def test_seeds_added_on_a_farm_join_their_group_and_a_lifted_target_carries_it_on(
+    toy_farm, tmp_path
+):
+    settings = {n: value for n, value in SMALL.items() if n != "workers"} | {"farm": toy_farm}
+    [run] = competitor.train_seeds(TARGET, tmp_path, seeds=1, target_reward=-1e9, **settings)
+    assert run.status()["steps"] < 600
+    runs = competitor.train_seeds(resume=tmp_path, seeds=2, target_reward="none")
+    assert [run.status()["steps"] for run in runs] == [600, 600]
+    assert len(competitor.compare(tmp_path)["groups"]) == 1

@@ -217,3 +217,26 @@ def test_a_match_needs_a_game_and_a_player_that_it_has(aim, trained):
     assert "Name plus or minus" in fails("competitor", "evaluate", aim.path, "--player", "left")
     with pytest.raises(CompetitorError, match="plays no game"):
         competitor.load(trained, player="plus")
+
+
+def test_a_frame_limit_ends_the_game_for_both_and_by_its_rule(farm, tmp_path):
+    short = TINY | {"farm": farm, "steps": 20, "max_episode_length": 3, "shape": "1 * info.outcome"}
+    run = competitor.train(RELAY, tmp_path / "run", env_args={"rule": True}, **short)
+    found = competitor.match(
+        competitor.load(run, player="late"),
+        run,
+        env=RELAY,
+        env_args={"rule": True, "max_episode_steps": 3},
+        farm=farm,
+    )
+    assert (found["losses"], list(found["roles"])) == (20, ["late"])
+    roles = competitor.match(run, "idle", farm=farm, episodes=2)["roles"]
+    assert [roles[name]["wins"] - roles[name]["losses"] for name in ("early", "late")] == [1, -1]
+
+
+def test_one_role_goes_on_from_a_run_of_both(aim, farm, tmp_path):
+    settings = {"player": "minus", "opponent": aim, "init_from": aim, "steps": 20, "workers": 1}
+    agent = competitor.load(competitor.train(AIM, tmp_path / "run", farm=farm, **settings))
+    assert agent.act([0.5]) == pytest.approx(
+        competitor.load(aim, "latest", "minus").act([0.5]), abs=0.1
+    )

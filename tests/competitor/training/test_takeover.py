@@ -7,6 +7,7 @@ from support import SIMS, Heard, serving
 import competitor
 from competitor.errors import CompetitorError
 from competitor.learners import heads
+from competitor.rollout.foreign import Foreign
 
 UNEQUAL = f"{SIMS}/games.py:Unequal"
 PENDULUM = "Pendulum-v1"
@@ -118,7 +119,15 @@ def test_files_that_will_not_do_are_refused_by_name(farm, tmp_path):
     refused(text, "no ONNX model")
     refused(save(tmp_path / "a.onnx", 4, [("MatMul", np.ones((4, 1)))]), "takes 4 values")
     refused(file := save(tmp_path / "b.onnx", 3, [("MatMul", np.ones((3, 2)))]), "gives 2 values")
+    refused(save(tmp_path / "c.onnx", 3, [("MatMul", np.full((3, 1), np.nan))]), "NaN")
     refused(file, "has no actor", algo="dqn")
     onnx.save(onnx.load(file), file, save_as_external_data=True, size_threshold=0)
     refused(file, "another file")
     assert not (tmp_path / "run/run.json").exists()
+
+
+def test_of_a_value_and_logits_the_logits_are_played(tmp_path):
+    model = onnx.load(save(tmp_path / "a.onnx", 1, [("MatMul", [[1, 2, 3]])]))
+    model.graph.node.append(helper.make_node("ReduceSum", ["n0"], ["value"]))
+    model.graph.output.insert(0, helper.make_tensor_value_info("value", TensorProto.FLOAT, None))
+    assert Foreign(model.SerializeToString(), "a")(np.ones(1)).tolist() == [1, 2, 3]

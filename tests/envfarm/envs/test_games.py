@@ -107,3 +107,7 @@ def test_slime_volley_is_the_packages_own_game_against_its_built_in_player():
         assert (step[0].tolist(), step[1], any(step[2:4])) == (seen.tolist(), reward, done)
     assert step[4]["outcome"] == -1
     assert env.render().std() > 10
+
+
+def test_a_wrapper_may_make_one_player_of_a_game_that_would_be_refused():
+    assert seat_of(make("Crowd", **{WRAPPERS: [f"{GAMES}:alone"]})) is None
