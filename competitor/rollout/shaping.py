@@ -27,6 +27,7 @@ _TERM = re.compile(
     re.IGNORECASE,
 )
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {"": np.positive, "abs": np.abs, "square": np.square}
+_PLAIN = (float, int, bool)
 _OWN = ("", "reward", "fell", "action")
 
 
@@ -113,7 +114,12 @@ class Shaped(gymnasium.Wrapper[Any, Any, Any, Any]):
                 if not self._watched:
                     raise
                 values = math.nan
-            term = weight * float(_FUNCTIONS[function](np.asarray(values, float) + offset).sum())
+            if type(values) in _PLAIN and not function:  # which NumPy would only slow down
+                term = weight * (values + offset)
+            else:
+                term = weight * float(
+                    _FUNCTIONS[function](np.asarray(values, float) + offset).sum()
+                )
             self._sums[place] += term
             shaped += 0 if self._watched else term
         return observation, shaped, terminated, truncated, {"real_reward": reward, **info}
@@ -126,13 +132,15 @@ def figure_names(terms: Sequence[Term], shaper: str | None = None) -> list[str]:
 
 def _read(info: Any, name: str) -> Any:
     for key in name.split(".")[1:]:
-        if not isinstance(info, Mapping) or key not in info:
+        if not isinstance(info, (dict, Mapping)) or key not in info:
             there = ", ".join(map(str, info)) if isinstance(info, Mapping) else ""
             raise EnvfarmError(
                 f"--shape reads {name}, but the env's info has no {key!r}, "
                 f"only: {there or 'nothing'}."
             )
         info = info[key]
+    if type(info) in _PLAIN:
+        return info
     if (values := numbers(info)) is None:
         within = (
             f" Name one of its keys: {', '.join(map(str, info))}." if type(info) is dict else ""

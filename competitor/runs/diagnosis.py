@@ -41,6 +41,8 @@ def diagnose(run: Run, status: dict[str, Any]) -> list[Disease]:
         "ruling term": _ruling,
         "gap": _gap,
     }
+    if run.pipeline.seats:  # whose validation is against other opponents than its training
+        del checks["values"], checks["gap"]
     found = {name: check(rows, run, status) for name, check in checks.items() if rows}
     return [Disease(name, text) for name, texts in found.items() for text in texts]
 

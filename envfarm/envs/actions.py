@@ -99,10 +99,16 @@ class ActionParts:
                 raise ValueError("its actions are not a few combinations of choices")
             self.pieces = [ActionTable(np.array(rows))]
         self.size = sum(piece.size for piece in self.pieces)
+        self._alike = "choices" in form and not joint and len({p.size for p in self.pieces}) == 1
+        if self._alike:
+            self._first = np.array(form["choices"]["low"], form["choices"]["dtype"])
 
     def __call__(self, action: Any) -> Any:
         if (array := np.ravel(action)).size != self.size:
             raise ValueError(f"The action has {array.size} values, but the env takes {self.size}.")
+        if self._alike:  # such as buttons, which one pass decides
+            chosen = self._first + array.reshape(*self._first.shape, -1).argmax(-1)
+            return chosen.astype(self._first.dtype)
         numbers = numbers_of([piece(array[span]) for piece, span in spans(self)])
         return assemble(self.form, iter(numbers))
 

@@ -14,6 +14,7 @@ from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
 
 _ALL = "__all__"  # a flag for every player, in RLlib's envs
+_BY_PLAYER = (dict, Mapping)  # the first is far quicker to check
 _AT_ONCE = "Only games in which both players act at every step can be played."
 
 
@@ -124,15 +125,15 @@ class Game:
         steps = {}
         for place in actions:
             key = self.keys[place]
-            terminated, truncated = (_flag(one, key) for one in (*flags, False)[:2])
+            terminated, truncated = _flag(flags[0], key), len(flags) > 1 and _flag(flags[1], key)
             if key in seen:
                 self.observations[place] = seen[key]
             elif not (terminated or truncated):
                 raise EnvfarmError(
                     f"The game gave {key} no observation, as if it were turn-based. {_AT_ONCE}"
                 )
-            reward, info = np.asarray(rewards.get(key, 0), float).item(), self._info(infos, key)
-            self.returns[place] += np.asarray(info.get("real_reward", reward), float).item()
+            reward, info = _number(rewards.get(key, 0)), self._info(infos, key)
+            self.returns[place] += _number(info.get("real_reward", reward))
             self.playing[place] = not (terminated or truncated)
             steps[place] = self.observations[place], reward, terminated, truncated, info
         return steps
@@ -141,7 +142,7 @@ class Game:
         """Its own part, where the whole or a value within it is by player."""
         if not infos:
             return {}
-        if isinstance(own := infos.get(key), Mapping):
+        if isinstance(own := infos.get(key), _BY_PLAYER):
             return dict(own)
         return {
             name: value[key] if isinstance(value, Mapping) and key in value else value
@@ -163,5 +164,9 @@ class Game:
         return 0 if winner is None else 1 if winner == self.keys[place] else -1
 
 
+def _number(value: Any) -> float:
+    return float(value if type(value) in (int, float) else np.asarray(value, float).item())
+
+
 def _flag(flags: Any, key: Any) -> bool:
-    return bool(flags.get(key) or flags.get(_ALL)) if isinstance(flags, Mapping) else bool(flags)
+    return bool(flags.get(key) or flags.get(_ALL)) if isinstance(flags, _BY_PLAYER) else bool(flags)
