@@ -77,10 +77,12 @@ def train(run: str, recipe: Path, words: list[str]) -> dict[str, Any]:
     }
 
 
-def ship(names: list[str], run: str, recipe: Path, results: Path) -> None:
+def ship(names: list[str], run: str, recipe: Path, results: Path, variant: str | None) -> None:
+    """A `variant` of a task keeps its difficulty, and has that word after its name."""
     agent = competitor.load(run)
-    agent.task, agent.score = replace(agent.task, args={}), None  # the stock task, on OpenSim
-    folder = Path(zoo.__file__).with_name(agent.task.id)
+    args = {"difficulty": agent.task.args["difficulty"]} if variant else {}
+    agent.task, agent.score = replace(agent.task, args=args), None  # the stock task, on OpenSim
+    folder = Path(zoo.__file__).with_name("-".join(filter(None, (agent.task.id, variant))))
     folder.mkdir(exist_ok=True)
     agent.save(folder / zoo.AGENT)
     shutil.copyfile(recipe, folder / zoo.RECIPE)
@@ -98,6 +100,7 @@ def main() -> None:
         command.add_argument("run")
     for command in (training, shipping):
         command.add_argument("--config", type=Path, required=True)
+    shipping.add_argument("--variant")
     scoring.add_argument("--engine", choices=("opensim", "twin"), default="opensim")
     scoring.add_argument("--seed", type=int, default=0)
     scoring.add_argument("--episodes", type=int, default=5)
@@ -110,7 +113,9 @@ def main() -> None:
     elif words:
         parser.error(f"unrecognized arguments: {' '.join(words)}")
     elif options.command == "ship":
-        return ship(options.name.split(","), options.run, options.config, options.results)
+        return ship(
+            options.name.split(","), options.run, options.config, options.results, options.variant
+        )
     else:
         args = {} if options.obstacles is None else {"max_obstacles": options.obstacles}
         played = options.run, options.seed, options.episodes, options.pick, options.workers
