@@ -16,9 +16,9 @@ for number in (signal.SIGHUP, signal.SIGINT):  # nohup and `&` ignore them, whic
 
 
 # Files whose tests train for long, or start many commands. All others are marked `quick`.
-SLOW = """algorithms assembly checkpoints choices commands demonstrations docs farm farms folder
-inheritance launch methods osim osim_farm recording report resume sb3 seeds self_play sweep takeover
-tracker train twin values zoo"""
+SLOW = """algorithms assembly checkpoints checks choices commands demonstrations docs farm farms
+folder inheritance launch methods osim osim_farm recording report resume sb3 seeds self_play sweep
+takeover tracker train twin values zoo"""
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

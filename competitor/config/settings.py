@@ -1,6 +1,7 @@
 """The settings that every run has, whatever its learner."""
 
 import os
+from argparse import ArgumentTypeError
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from competitor.memory.settings import MemorySettings
 from competitor.rollout.settings import NoiseSettings
 from competitor.settings import bounds, duration, flag, setting, shown, text, texts
 from envfarm import limits
+from envfarm.commandline import pair
 
 VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, which imports NumPy
 MOST_MEMBERS = 100
@@ -32,6 +34,15 @@ def _places(name: str, value: Any) -> tuple[str, ...]:
 def _contenders(name: str, value: Any) -> tuple[str, ...]:
     if len(found := _places(name, value)) > MOST_CONTENDERS:
         raise SettingsError(f"{name} takes at most {MOST_CONTENDERS}. Name fewer.")
+    return found
+
+
+def _pairs(name: str, value: Any) -> tuple[str, ...]:
+    found = tuple(item for item in texts(name, value) if item.lower() != "none")
+    try:
+        dict(map(pair, found))
+    except ArgumentTypeError as error:
+        raise SettingsError(f"{name}: {error}.") from None
     return found
 
 
@@ -157,6 +168,15 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     validate_episodes: int = setting(
         5, "episodes in a validation; 0 for none", low=0, high=10_000, resumable=True
     )
+    check: tuple[str, ...] = setting(
+        (),
+        "now and then also score the best agent with these env arguments",
+        resumable=True,
+        read=_pairs,
+        form="KEY=VALUE",
+    )
+    check_interval: int = setting(100_000, "fewest steps between those", low=1, resumable=True)
+    check_episodes: int = setting(2, "episodes in each", low=1, high=10_000, resumable=True)
     film: bool = setting(False, "show a film of each validation in TensorBoard", resumable=True)
     keep_snapshots: int | None = setting(
         20,

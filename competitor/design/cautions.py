@@ -60,7 +60,11 @@ def about_settings(
         ("threads", s.threads > 1 and "torch" not in path, f"on the {path}"),
         ("fused", config.own.get("fused") and s.device != "cpu", "on a GPU"),
         ("vote", s.ace < 2 and s.heads == 1, "with one actor"),
-        ("film target_reward score_by", not s.validate_episodes, "with --validate-episodes 0"),
+        (
+            "film target_reward score_by check",
+            not s.validate_episodes,
+            "with --validate-episodes 0",
+        ),
         ("noise_correlation parameter_noise_share", not s.noise, "with --noise 0"),
         ("noise target_noise", config.own.get("deviation"), "on an actor with a --deviation"),
         ("run_ahead", s.reproducible, "with --reproducible"),

@@ -10,7 +10,7 @@ from competitor.figures import KINDS
 from competitor.monitoring.events import Episode, Fault, Turn, Validation
 from competitor.rollout.bout import WHOLE
 from competitor.runs.run import Run
-from competitor.runs.tables import COLUMNS, EPISODES, GAMES, VALIDATIONS, Table
+from competitor.runs.tables import EPISODES, GAMES, VALIDATIONS, Table
 from envfarm.commandline import printable
 
 RECENT_EPISODES = 20
@@ -29,7 +29,7 @@ class Journal:
             EPISODES: summary.get("episodes", 0),
             VALIDATIONS: len(run.snapshots),
         }
-        names = [name for name in COLUMNS if name != GAMES or run.pipeline.seats]
+        names = [EPISODES, VALIDATIONS, *[GAMES] * bool(run.pipeline.seats)]
         self._tables = {name: Table(run, name, rows.get(name, 0)) for name in names}
         self.notes = [table.note for table in self._tables.values() if table.note]
 

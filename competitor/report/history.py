@@ -52,6 +52,7 @@ class History:
         self._columns[tables.VALIDATIONS] |= {name: array("d") for name in self.figures}
         for row in validations:
             self._add(tables.VALIDATIONS, row)
+        self.checks = tables.read(run.path / tables.CHECKS)
         self.games = tables.read(run.path / tables.GAMES)
         if not run.launches or run.launches[0].get("step"):
             self._add_from_curves(run.launches[0]["step"] if run.launches else self.status["steps"])

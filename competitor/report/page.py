@@ -40,6 +40,7 @@ def sections(groups: list[Group], film: Film | None) -> markup.Sections:
         "What may be wrong": diseases,
         "Return": [markup.text(bands)] * (len(groups) < len(histories))
         + [chart(charts.returns, "Return against steps and against time")],
+        "Checks": _checks(histories),
         "Games": games.section(histories),
         "Ensemble and critic": [
             chart(charts.validations, "The ensemble against the actor, and Q against the return"),
@@ -74,6 +75,19 @@ def _runs(histories: list[History]) -> str:
 
     heading = ["run", "state", "steps", "episodes", "faults", "time", "best validation"]
     return markup.table(heading, (row(history.name, history.status) for history in histories))
+
+
+def _checks(histories: list[History]) -> list[str]:
+    rows = [
+        [
+            *(history.name, f"{row['steps']:,}", " ".join(history.run.config.run.check)),
+            *(short(v) for v in (row["here"], row["there"], row["there"] - row["here"])),
+        ]
+        for history in histories
+        for row in history.checks
+    ]
+    heading = ["run", "snapshot", "checked with", "return without", "return with", "gap"]
+    return [markup.table(heading, rows)] if rows else []
 
 
 def _faults(histories: list[History]) -> str:

@@ -114,7 +114,7 @@ class Shaped(gymnasium.Wrapper[Any, Any, Any, Any]):
                 if not self._watched:
                     raise
                 values = math.nan
-            if type(values) in _PLAIN and not function:  # which NumPy would only slow down
+            if not function and isinstance(values, int | float):  # which NumPy would only slow down
                 term = weight * (values + offset)
             else:
                 term = weight * float(

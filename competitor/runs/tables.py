@@ -1,4 +1,4 @@
-"""A run's CSV files: a row for each episode, for each validation, and for each of its opponents."""
+"""A run's CSV files: of its episodes, its validations, their games, and its checks."""
 
 import codecs
 import csv
@@ -16,6 +16,7 @@ from competitor.figures import KINDS, PLAIN, RATING
 from competitor.runs.run import Run
 
 EPISODES, VALIDATIONS, GAMES = "episodes.csv", "validations.csv", "games.csv"
+CHECKS = "checks.csv"
 
 # The first column numbers the rows. Each figure gains a further one when it first appears.
 COLUMNS = {
@@ -28,6 +29,7 @@ COLUMNS = {
         *("q", "discounted_return", "solved"),
     ),
     GAMES: ("row", "steps", "seconds", "opponent", "wins", "losses", "draws"),
+    CHECKS: ("check", "steps", "here", "there"),
 }
 MOST_COLUMNS = 600
 _TEXT = ("exploration", "end", "farm", "opponent")

@@ -31,6 +31,7 @@ from competitor.policy.ace import Member
 from competitor.runs.lock import Lock, lock, remedy
 from competitor.runs.record import Record
 from competitor.runs.run import Run, refuse_occupied
+from competitor.training.checks import Checks
 from competitor.training.plan import Plan, next_stage, plan
 from competitor.training.settling import check_device, settle
 from competitor.workers.crew import Crew
@@ -111,6 +112,7 @@ class _Launch:
         self.signals = Signals()
         self._request, self._listeners, self._held, self._quiet = request, listeners, held, quiet
         self._begun = False
+        self._checks: Checks | None = None
 
     def run(self, p: Plan) -> tuple[Path, str]:
         """Returns where the run is, and the last words on it."""
@@ -119,6 +121,8 @@ class _Launch:
         while not (reason := self._stage(p)):
             p = next_stage(Run(self._lock.path))
             gc.collect()  # or the last stage's memory would stay beside the next one's
+        if self._checks and reason in ("steps", Target.reason):
+            self._checks.finish(lambda: not self.signals.number)
         run = Run(self._lock.path)
         step = (run.manifest() or {}).get("summary", {}).get("steps", 0)
         if self.signals.number or reason not in ("steps", Target.reason):
@@ -227,6 +231,10 @@ class _Launch:
         return trainer.reason
 
     def _track(self, run: Run) -> None:
+        if run.config.run.check:
+            self._checks = Checks(run, partial(say, quiet=self._quiet))
+            self._held.callback(self._checks.close)
+            self._listeners.rules.append(self._checks)
         for name in run.config.run.track:
             listener = tracker.Tracker(name, run, partial(say, quiet=self._quiet, urgent=True))
             self._held.callback(listener.close)

@@ -1,6 +1,7 @@
 """Trained agents that come with the project. `zoo:NAME` stands for one, or for its recipe.
 
-Each has a folder, named by its task's id and any variant, with the agent, the recipe, and a card of its figures.
+Each has a folder, named by its task's id and any variant. It holds the agent, the recipe, and a
+card of its figures.
 """
 
 import os
