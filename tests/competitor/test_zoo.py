@@ -24,10 +24,11 @@ def test_an_agent_is_small_plays_the_stock_task_and_has_a_recipe_and_a_card(name
     source = zoo.PREFIX + name
     agent = competitor.load(source)
     assert zoo.locate(source).stat().st_size < 1_500_000
-    assert (agent.task.id, agent.task.args) == (name, {})
+    env, variant, _ = name.partition("-round")
+    assert (agent.task.id, agent.task.args) == (env, {"difficulty": 1} if variant else {})
     recipe = read_config(zoo.locate(source, zoo.RECIPE))
     card = storage.read_json(zoo.locate(source, zoo.CARD), "zoo card")
-    assert (recipe["env"], card["agent"]) == (name, str(agent))
+    assert (recipe["env"], card["agent"]) == (env, str(agent))
     assert recipe["steps"] == max(line.get("steps", 0) for line in card["results"])
 
 
@@ -57,6 +58,13 @@ def test_the_runner_runs_on_the_twin():
 def test_the_prosthetic_walker_lasts_round_1_on_the_twin():
     agent = competitor.load("zoo:OsimProsthetics-v0")
     assert agent.play(gymnasium.make(agent.task.id, engine="twin"), seed=0).reward > 1700
+
+
+@needs_opensim
+def test_the_walker_of_round_2_follows_its_target_on_the_twin():
+    agent = competitor.load("zoo:OsimProsthetics-v0-round2")
+    env = gymnasium.make(agent.task.id, engine="twin", difficulty=1)
+    assert agent.play(env, seed=0).reward > 9500  # standing still earns about 8,400
 
 
 @needs_opensim
