@@ -135,8 +135,8 @@ class Validation:
             self._save(_step(candidate), candidate, score)
             self._join(candidate, score)
             wanted = self._scout and _step(self._scout) > _step(candidate)
-            if len(self._joined) == 1:
-                [self.ensemble_score], self._stale = self._joined.values(), False
+            if len(self._joined) <= 1:
+                self.ensemble_score, self._stale = next(iter(self._joined.values()), None), False
             elif self._stale and not (self._alone or wanted or self._settings.is_met_by(score)):
                 self._stale = False
                 self._trial = self._try(self._ensemble())

@@ -232,3 +232,13 @@ def test_an_env_that_was_edited_is_refused_at_resume_unless_allowed(tmp_path):
         competitor.train(resume=run, steps=100)
     competitor.train(resume=run, steps=100, allow_mismatch=True)
     assert competitor.train(resume=run, steps=150).status()["recent_return"] == 10
+
+
+def test_a_run_with_no_ensemble_resumes_from_the_middle_of_a_validation(train):
+    class Stop:
+        def on_turn(self, turn):
+            return turn.step < 200
+
+    run = train(steps=400, ace=0, validate_interval=200, validate_episodes=50, callbacks=[Stop()])
+    assert run.manifest()["validation"]["stale"]
+    assert competitor.train(resume=run).status()["state"] == "finished"
