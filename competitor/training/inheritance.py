@@ -21,7 +21,8 @@ from envfarm.envs.ids import PLAYER
 if TYPE_CHECKING:
     from competitor.learners.heads import Heads
 
-GENTLE_RATE = 1e-4  # for an actor whose critic is new
+# For an actor whose critic is new. A shorter horizon would trade its gait for a lunge.
+GENTLE = {"actor_lr": 1e-4, "discount": 0.99, "n_step": 3}
 STUDENT_WIDTH = 256
 
 
@@ -95,7 +96,7 @@ def settings_for_graph(source: str, with_memory: bool, given: Mapping[str, Any])
     algo = given.get("algo") or first_algorithm(chooses=False)
     if registry.find(algo).chooses:
         raise SettingsError(f"--algo {algo} has no actor to start from {source}. Leave it out.")
-    found = {"algo": algo, "action_repeat": 1, "pixels": None, "actor_lr": GENTLE_RATE}
+    found = {"algo": algo, "action_repeat": 1, "pixels": None, **GENTLE}
     found |= dict.fromkeys(("keep", "drop", "relative", "heading"), ())  # which a preset may have
     if layers := layers_of(Foreign(read_onnx(source), source)):
         shape = {"hidden": layers[0][1].size, "layers": len(layers) - 1, "layer_norm": False}
