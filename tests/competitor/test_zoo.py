@@ -47,6 +47,12 @@ def test_an_unknown_name_is_refused_with_those_that_there_are(tmp_path):
         competitor.load("zoo:Run")
 
 
+def test_the_slime_holds_its_own_against_the_built_in_player():
+    found = competitor.evaluate("zoo:SlimeVolley-v0", episodes=4, workers=1)
+    assert (found["opponent"], found["lengths"]) == ("built-in", [3000] * 4)
+    assert found["mean"] > -2.5  # random play gets -4.9
+
+
 @needs_opensim
 def test_the_runner_runs_on_the_twin():
     few = ("--episodes", 3, "--workers", 1)
