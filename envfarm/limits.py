@@ -12,6 +12,8 @@ LINK_SECONDS = 30  # of silence from the other machine, after which a connection
 DRAIN_SECONDS = 60.0  # for episodes to end, when a farm is stopped
 MAX_TIMEOUT = 86_400.0
 MAX_CAPACITY = 512
+MAX_WORKERS = 4096  # of one run, on all of its farms
+MAX_COPIES = 64  # of an env in one worker
 MAX_WRAPPERS = 32
 
 

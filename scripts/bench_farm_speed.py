@@ -1,7 +1,7 @@
-"""Speed on Hopper with two workers, side by side with bare processes and `AsyncVectorEnv`.
+"""Speed with two workers, side by side with bare processes and `AsyncVectorEnv`.
 
-Rollouts and the bare simulators play the same episodes. Each figure is a median of turns taken
-in rotation, in simulator frames a second.
+Rollouts and the bare simulators play the same episode, of the zoo's agent. Each figure is a median
+of turns taken in rotation, in simulator frames a second. It needs `scripts/setup.sh mujoco`.
 """
 
 import asyncio
@@ -10,15 +10,17 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
-from measuring import Results, env_id, farm, parser, train_afresh
+from measuring import Results, env_id, farm, parser
 
 import competitor
 from competitor.policy.ace import Ensemble, Member
+from competitor.rollout.actors import ActionNoise
 from competitor.rollout.messages import Job, Setup, Start
 from competitor.training.collection import CHUNK_STEPS
 from competitor.workers.crew import Crew
@@ -28,9 +30,10 @@ from envfarm.envs import catalogue
 from envfarm.net import address
 
 HOPPER = env_id("Hopper")
-WORKERS = 2
+TASKS = {HOPPER: {}, "OsimRun-v0": {"engine": "twin"}, "HalfCheetah-v5": {}}
+WORKERS, COPIES = 2, 16
 DELAY = 0.02  # seconds, each way
-SECONDS = 3.0  # of one turn
+SECONDS = 2.0  # of one turn
 Turn = Callable[[], float]
 
 spawn = multiprocessing.get_context("spawn")
@@ -38,11 +41,11 @@ spawn = multiprocessing.get_context("spawn")
 
 def _replay(agent: competitor.Agent, pipe: Any) -> None:
     """A bare simulator: it records one episode's actions, and then only steps through them."""
-    env = catalogue.make(HOPPER, {})[0].env
+    env = catalogue.make(agent.task.id, agent.task.args)[0].env
     observation, actions, over = env.reset(seed=0)[0], [], False
     while not over and len(actions) < 1000:
         actions.append(agent.act(observation))
-        observation, _, over, _, _ = env.step(actions[-1])
+        observation, _, over, _, _ = env.step(actions[-1].copy())
     pipe.send(len(actions))
     while _is_asked(pipe):
         frames, began = 0, time.monotonic()
@@ -75,25 +78,32 @@ def bare(agent: competitor.Agent) -> Turn:
     return turn
 
 
-def rollouts(agent: competitor.Agent, place: str) -> float:
-    """As in training, with the actor sent anew after each chunk's worth of steps."""
-    old = agent.policy.members[-1]
+def rollouts(agent: competitor.Agent, place: str, copies: int) -> float:
+    """As in training, with noise drawn, and a new actor for each job's worth of steps."""
+    old, steps = agent.policy.members[-1], CHUNK_STEPS * copies
+    start = Start(0, ActionNoise(1e-9))
     with Leases(agent.task, place, None, WORKERS) as leases:
-        envs = leases.take()
-        with Crew(envs, WORKERS, leases, Setup(agent.pipeline)) as crew:
-            policies, fresh, frames, began = {}, {}, 0, time.monotonic() + 0.5
-            while time.monotonic() < began + SECONDS:
+        setup = Setup(agent.pipeline, (envs := leases.take())[0].time_limit)
+        with Crew(envs, WORKERS, leases, setup) as crew:
+            fresh, marks = (
+                0,
+                {lane: [] for lane in crew.lanes},
+            )  # when each job ended, and its steps
+            while not all(m and m[-1][0] > m[0][0] + SECONDS for m in marks.values()):
                 for lane in [*crew.free, *crew.openings()]:
-                    if fresh.get(lane, 0) <= 0:
-                        policies[lane] = Ensemble([Member(old.normaliser, old.actor)])
-                        fresh[lane] = CHUNK_STEPS
-                    crew.submit(lane, Job(policies[lane], Start(0), CHUNK_STEPS, carry_on=True))
+                    if fresh <= 0:
+                        policy, fresh = (
+                            Ensemble([Member(old.normaliser, old.actor)]),
+                            steps * WORKERS,
+                        )
+                    herd = Job(policy, None, steps, spares=(start,) * 2 * copies, herd=copies)
+                    crew.submit(lane, herd if copies > 1 else Job(policy, start, steps, True))
                 for done in crew.finished(0.1):
-                    steps = len(done.chunks[0].rewards)
-                    fresh[done.lane] -= steps
-                    frames += steps * agent.pipeline.skip * (time.monotonic() > began)
-            speed = frames / (time.monotonic() - began)
-    time.sleep(0.5)  # for the farm to take the slots back
+                    fresh -= (taken := sum(len(chunk.rewards) for chunk in done.chunks))
+                    marks[done.lane].append((time.monotonic(), taken))
+    rates = (sum(n for _, n in m[1:]) / (m[-1][0] - m[0][0]) for m in marks.values())
+    speed = sum(rates) * agent.pipeline.skip
+    time.sleep(1)  # for the farm to take the slots back
     return speed
 
 
@@ -142,12 +152,14 @@ def medians(turns: dict[str, Turn], rounds: int) -> dict[str, float]:
 
 
 def against_bare(agent: competitor.Agent, rounds: int) -> dict[str, float]:
-    with farm(HOPPER, WORKERS) as (near, _), delayed(near) as far:
+    with farm(agent.task.id, WORKERS) as (near, _), delayed(near) as far:
         turns = {
-            "rollouts": partial(rollouts, agent, near),
-            "delayed": partial(rollouts, agent, far),
+            "bare": bare(agent),
+            "one env": partial(rollouts, agent, near, 1),
+            "copies": partial(rollouts, agent, near, COPIES),
+            "copies, delayed": partial(rollouts, agent, far, COPIES),
         }
-        return medians({"bare": bare(agent), **turns}, rounds)
+        return medians(turns, rounds)
 
 
 def against_async(count: int, rounds: int) -> dict[str, float]:
@@ -162,18 +174,16 @@ def against_async(count: int, rounds: int) -> dict[str, float]:
 
 def main() -> None:
     options = parser(__doc__, "farm_speed")
-    options.add_argument("--agent", help="a Hopper's run or agent file (default: train one)")
+    options.add_argument("--agents", nargs="*", default=[f"zoo:{task}" for task in TASKS])
+    options.add_argument("--vectors", type=int, nargs="*", default=[WORKERS, 8])
     options.add_argument("--rounds", type=int, default=5)
-    options.add_argument("--parts", nargs="+", default=["rollouts", "vector"])
     a = options.parse_args()
     results = Results(a.out)
-    if "rollouts" in a.parts:
-        if not a.agent:
-            results.once("trained", train_afresh, HOPPER, a.out / "run", "--target-reward", 2000)
-        agent = competitor.load(a.agent or a.out / "run")
+    for agent in map(competitor.load, a.agents):
         agent.policy = Ensemble(agent.policy.members[-1:])
-        results.once("rollouts", against_bare, agent, a.rounds)
-    for count in (WORKERS, 8) if "vector" in a.parts else ():
+        agent.task = replace(agent.task, args=agent.task.own_args | TASKS[agent.task.id])
+        results.once(agent.task.id, against_bare, agent, a.rounds)
+    for count in a.vectors:
         results.once(f"vector of {count}", against_async, count, a.rounds)
 
 

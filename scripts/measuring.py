@@ -12,7 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -121,11 +121,14 @@ def race(
             seconds += train("--resume", run, "--steps", status["steps"] + 2048)
 
 
-@contextmanager
-def farm(env: str, capacity: int) -> Iterator[tuple[str, psutil.Process]]:
+def farm(env: str, capacity: int) -> AbstractContextManager[tuple[str, psutil.Process]]:
     """A farm on loopback: its address, and its process."""
-    words = ["serve", "--env", env, "--capacity", str(capacity), "--port", "0"]
-    with subprocess.Popen([sys.executable, "-m", "envfarm", *words], stdout=subprocess.PIPE) as p:
+    return serving("-m", "envfarm", "serve", "--env", env, "--capacity", capacity, "--port", 0)
+
+
+@contextmanager
+def serving(*words: object) -> Iterator[tuple[str, psutil.Process]]:
+    with subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.PIPE) as p:
         try:
             yield re.findall(r" on (\S+),", p.stdout.readline().decode())[0], psutil.Process(p.pid)
         finally:

@@ -197,7 +197,14 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
         None,
         "most simulators to use (default: the cores, or the farms' free slots)",
         low=1,
-        high=limits.MAX_CAPACITY,
+        high=limits.MAX_WORKERS,
+        resumable=True,
+    )
+    envs_per_worker: int = setting(
+        1,
+        "copies of a quick env that each worker steps with one pass of the policy",
+        low=1,
+        high=limits.MAX_COPIES,
         resumable=True,
     )
     step_timeout: float = setting(

@@ -50,6 +50,25 @@ def about_env(env: LeasedEnv, config: Config, pipeline: Pipeline) -> Iterator[st
         )
 
 
+def against_herds(config: Config, game: bool) -> str:
+    """Why a worker must play one env at a time, if it must."""
+    reasons = {
+        "in a game": game,
+        "with --hindsight": config.hindsight,
+        "with --reproducible": config.run.reproducible,
+        "with several --heads": config.run.heads > 1,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def about_herds(env: LeasedEnv, config: Config) -> Iterator[str]:
+    copies = config.run.envs_per_worker
+    if env.batch and copies > 1:
+        yield f"--envs-per-worker has no effect on a vector env, which has {env.batch} of its own."
+    if (env.batch or copies) > 1 and (reason := against_herds(config, bool(env.game))):
+        yield f"Each worker plays one env at a time {reason}."
+
+
 def about_settings(
     config: Config, given: Collection[str], on_farms: bool, path: str
 ) -> Iterator[str]:

@@ -128,7 +128,7 @@ def try_score(env: LeasedEnv, setup: Setup, score_by: str) -> None:
 
 
 def _play(env: LeasedEnv, request: Request, setup: Setup) -> Chunk:
-    chunk = Chunk(**env.run("rollout", request.to_data(), setup.pipeline.skip + 1)[0])
+    chunk = Chunk.from_data(env.run("rollout", request.to_data(), setup.pipeline.skip + 1)[0])
     if chunk.end == RAISED:
         env.run("rollout", Request(1).to_data())  # which raises it here
     return chunk

@@ -14,6 +14,9 @@ from competitor.runs.agent import Agent
 from competitor.runs.run import Run
 from competitor.workers.lane import Done
 
+EAGER_STEPS = 2000  # at least, between two validations
+EAGER_TURNS = 4  # usual intervals between those that score the ensemble too
+
 
 class Result(NamedTuple):
     step: int
@@ -67,16 +70,25 @@ class Validation:
         """Whether it has episodes for the next simulators that are free."""
         return self._trial is not None and self._trial.waiting
 
-    def consider(self, step: int, snapshot: Callable[[], Ensemble], last: bool) -> None:
-        """Take a snapshot, and start to validate it, if that is due or this step is the `last`."""
+    def consider(
+        self, step: int, snapshot: Callable[[], Ensemble], last: bool, eager: bool = False
+    ) -> None:
+        """Take a snapshot, and start to validate it, if that is due or this step is the `last`.
+
+        If `eager` for a target, one validation follows another, and few wait for the ensemble.
+        """
         s = self._settings
-        due = step // s.validation_steps > self.validated_at // s.validation_steps
+        every = s.validation_steps * (EAGER_TURNS if eager else 1)
+        due = step // every > self.validated_at // every
+        soon = max(self.validated_at, s.warmup) + min(EAGER_STEPS, s.validation_steps)
         if last:
             self._scout = None
         elif self._scout and not self.busy:
             self.follow_up(self._scout)
         if not self.busy and (due or (last and step > self.validated_at)):
             self._begin(snapshot(), last=last)
+        elif eager and not self.busy and step >= soon:
+            self._begin(snapshot(), alone=True)
         elif s.snapshot_interval and (
             step // s.snapshot_interval > self.snapshot_at // s.snapshot_interval
         ):

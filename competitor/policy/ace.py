@@ -95,6 +95,14 @@ class Member:
         """The outputs of its `explorer`."""
         return self._explorer(self.see(window)[None, None])[0, 0]
 
+    def explore_each(self, windows: np.ndarray) -> np.ndarray:
+        """Of [count, window, features], without an encoder."""
+        return self._explorer(self.normaliser(windows).reshape(1, len(windows), -1))[0]
+
+    def propose_each(self, windows: np.ndarray) -> np.ndarray:
+        """Likewise its actor's outputs, before the tanh."""
+        return self._scorer(self.normaliser(windows).reshape(1, len(windows), -1))[0]
+
     @cached_property
     def _explorer(self) -> Network:
         return Network(self.explorer)

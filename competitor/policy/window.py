@@ -15,6 +15,8 @@ class Window:
 
     def push(self, frame: np.ndarray) -> np.ndarray:
         """Add a frame, and return a new array of [length, features]."""
+        if self._length == 1:
+            return frame[None].copy()
         if self._frames is None:
             self._frames = np.tile(frame, (self._length, 1))
         else:

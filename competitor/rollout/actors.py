@@ -64,10 +64,14 @@ class Stochastic(ActionNoise):
         def act(policy: Ensemble, window: np.ndarray) -> np.ndarray:
             raw = policy.members[0].explore(window)
             mean, spread = raw.reshape(2, -1)
-            deviation = np.exp(LOG_MIDDLE + LOG_REACH * np.tanh(spread))
-            return np.tanh(mean + deviation * noise.draw(mean.shape))
+            return np.tanh(mean + spread_out(spread) * noise.draw(mean.shape))
 
         return act
+
+
+def spread_out(raw: np.ndarray) -> np.ndarray:
+    """The deviations that an explorer's outputs stand for."""
+    return np.exp(LOG_MIDDLE + LOG_REACH * np.tanh(raw))
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class Bout:
         if self._layout is None:
             return True
         self.frame = self.observation if self._skips else self._layout.flatten(self.observation)
-        return bool(np.isfinite(self.frame).all())
+        return b"\0" not in np.isfinite(self.frame).tobytes()  # far sooner than `all`
 
     def _succeeded(self, last: float) -> bool:
         """By the env's word. Without one: if the end paid a prize, or stopped a constant cost."""

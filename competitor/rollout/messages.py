@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from competitor.figures import PLAIN
-from competitor.policy.ace import Ensemble
+from competitor.policy.ace import Ensemble, Member
 from competitor.policy.pipeline import Pipeline
 from competitor.rollout.actors import ActionNoise, Actor
 from competitor.rollout.bout import FELL, SUCCEEDED
@@ -16,12 +16,15 @@ from envfarm.envs.seat import OUTCOME
 from envfarm.errors import EnvfarmError
 from envfarm.net import wire
 
-VERSION = 3  # a farm answers trainers of every earlier one. Those of version 1 name none.
+VERSION = 4  # a farm answers trainers of every earlier one. Those of version 1 name none.
 OLDER_FARM = "The farm has an older competitor than the trainer. Upgrade it."
-SLICE_SECONDS = 0.25  # a call returns after this long, so that no simulator holds the trainer up
+# A call returns after this long, so that no simulator holds the trainer up. A farm waits a second
+# for a call whose client has gone, and then kills the simulator.
+SLICE_SECONDS = 0.8
 RAISED = "raised"  # an end: the steps before it are good, and the next call reports the exception
 
 _FIRST_FIELDS = ("first", "actions", "rewards", "frames", "end", "real_return", "length")
+_SECONDS = ("resetting", "simulating", "acting")
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,9 @@ class Start:
     cast: Cast = field(default_factory=Cast)  # in a game
 
     def to_data(self) -> dict[str, Any]:
-        return vars(self) | {"actor": self.actor.to_data(), "cast": self.cast.to_data()}
+        data = {name: value for name, value in vars(self).items() if value is not None}
+        data |= {"actor": self.actor.to_data(), "cast": any(self.cast) and self.cast.to_data()}
+        return {name: value for name, value in data.items() if value is not False}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Start":
@@ -68,6 +73,7 @@ class Job:
     steps: int | None  # record up to this many; None plays the episode out, and records nothing
     carry_on: bool = False  # use `start` only if the job before has ended its episode
     spares: tuple[Start, ...] = ()  # for further episodes, if there are steps left
+    herd: int = 0  # play this many envs at once, which begin their episodes from the spares
 
 
 @dataclass(frozen=True)
@@ -86,15 +92,19 @@ class Request:
     opponents: tuple[Opponent, ...] = ()  # that it has not been sent before
     forget: tuple[str, ...] = ()  # the keys of others
     cast: Cast | None = None  # play nothing, but seat these for the lease's own resets and steps
+    herd: int = 0
 
-    def to_data(self) -> dict[str, Any]:
+    def to_data(self, shelved: bool = False) -> dict[str, Any]:
+        """If the policy's members are `shelved`, the farm adds them, as `pack_member` made them."""
         data: dict[str, Any] = {"steps": self.steps, "record": self.record, "seconds": self.seconds}
         if self.setup:
             methods = {
                 name: value for name, value in vars(self.setup).items() if name != "pipeline"
             }
             data |= {"version": VERSION, "stages": self.setup.pipeline.to_data(), **methods}
-        if self.new_policy:
+        if self.new_policy and self.policy and shelved:
+            data["policy"] = self.policy.vote
+        elif self.new_policy:
             data["policy"] = self.policy and self.policy.to_data()
         if self.start:
             data |= {"start": self.start.to_data(), "carry_on": self.carry_on}
@@ -105,7 +115,7 @@ class Request:
             data["forget"] = list(self.forget)
         if self.cast:
             data["cast"] = self.cast.to_data()
-        return data
+        return data | ({"herd": self.herd} if self.herd else {})
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Request":
@@ -118,12 +128,23 @@ class Request:
             data.get("seconds", SLICE_SECONDS),
             Setup(Pipeline.from_data(data["stages"]), *methods) if "stages" in data else None,
             "policy" in data,
-            Ensemble.from_data(*data["policy"]) if data.get("policy") else None,
+            _policy(data),
             Start.from_data(data["start"]) if "start" in data else None,
             data.get("carry_on", False),
             tuple(map(Start.from_data, data["spares"])) if "spares" in data else None,
             cast=Cast.from_data(data["cast"]) if "cast" in data else None,
+            herd=data.get("herd", 0),
         )
+
+
+def pack_member(member: Member) -> bytes:
+    return wire.encode([member.specs(), member.arrays(), member.step])
+
+
+def _policy(data: dict[str, Any]) -> Ensemble | None:
+    if isinstance(policy := data.get("policy"), str):
+        return Ensemble([Member.from_data(*wire.decode(one)) for one in data["shelved"]], policy)
+    return Ensemble.from_data(*policy) if policy else None
 
 
 @dataclass(frozen=True)
@@ -140,6 +161,17 @@ class Chunk:
     seconds: dict[str, float] = field(default_factory=dict)  # resetting, simulating and acting
     notes: dict[str, Any] = field(default_factory=dict)  # on the whole episode, once it has ended
     relabels: np.ndarray | None = None  # [steps, goals, width], for hindsight
+    place: int | None = None  # of its env in a herd
+    spare: int | None = None  # which of the job's spares began it there
+
+    def to_data(self) -> list[Any]:
+        """Without names, which would outweigh the few steps of a slow simulator."""
+        seconds = [self.seconds[name] for name in _SECONDS] if self.seconds else []
+        return list((vars(self) | {"seconds": seconds}).values())
+
+    @classmethod
+    def from_data(cls, data: list[Any]) -> "Chunk":
+        return cls(*data[:7], dict(zip(_SECONDS, data[7], strict=False)), *data[8:])  # type: ignore
 
     @property
     def info(self) -> dict[str, Any]:
@@ -171,6 +203,9 @@ def pack_info(info: dict[str, Any]) -> bytes:
 def reply(chunks: list[Chunk], version: int) -> Any:
     """A chunk for each episode, or for an earlier trainer the one that it expects."""
     if version == VERSION:
-        return [vars(chunk) for chunk in chunks]
-    data = vars(chunks[0]) | ({"end": FELL} if chunks[0].end == SUCCEEDED else {})
+        return [chunk.to_data() for chunk in chunks]
+    tables = [{n: v for n, v in vars(c).items() if n not in ("place", "spare")} for c in chunks]
+    if version == 3:
+        return tables
+    data = tables[0] | ({"end": FELL} if chunks[0].end == SUCCEEDED else {})
     return data if version == 2 else {name: data[name] for name in _FIRST_FIELDS}

@@ -43,6 +43,10 @@ class Tally(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _add(self, info: Mapping[Any, Any], above: Path) -> None:
         sums = self._sums
         for key, value in info.items():
+            if isinstance(value, float) and (path := (*above, key)) in sums:  # the usual case
+                self._last[path] = number = float(value)
+                sums[path] += number
+                continue
             if type(value) is np.ndarray:
                 if value.size != 1 or value.dtype.kind not in "biuf":
                     continue

@@ -15,9 +15,10 @@ from competitor.rollout.actors import Actor, ParameterNoise
 from competitor.rollout.bout import TERMINAL, WHOLE
 from competitor.rollout.messages import Chunk, Job, Start
 from competitor.rollout.opponents import Cast
+from competitor.training.refresh import Refresh
 from competitor.workers.lane import Done, Lane
 
-CHUNK_STEPS = 50  # a simulator gets the learner's newest actor at least this often
+CHUNK_STEPS = 50  # of one env in one job
 SCOUT_STEPS = 2000  # from one scout to the next
 # Episodes this short are played several to a call. That changes the order of random draws, so a
 # reproducible run does it only where it would otherwise crawl.
@@ -57,8 +58,14 @@ class Collection:
         settings: RunSettings,
         heads: Heads,
         rng: np.random.Generator,
+        refresh: Refresh,
         league: League | None = None,
+        herds: bool = False,
     ) -> None:
+        """With `herds`, a worker may play many envs at once."""
+        self.scouting = True
+        self._refresh, self._herds = refresh, herds
+        self._herded: dict[Lane, dict[int, Ending]] = {}  # by their places
         self.steps = 0
         self.episodes = 0
         self._settings, self._heads, self._rng, self._league = settings, heads, rng, league
@@ -69,6 +76,13 @@ class Collection:
     def in_episode(self, lane: Lane) -> bool:
         return lane in self._playing and self.steps < self._settings.steps
 
+    def width(self, lane: Lane) -> int:
+        """How many envs it plays at once."""
+        return (lane.batch or self._settings.envs_per_worker) if self._herds else 1
+
+    def forget(self, lane: Lane) -> None:
+        self._herded.pop(lane, None)
+
     def next_job(self, lane: Lane, most_steps: int) -> Job:
         """For a lane that has no job."""
         if lane in self._playing:
@@ -77,6 +91,8 @@ class Collection:
         if self._scout_is_due():
             self._scouted_at = self.steps
             scout = self._heads.snapshot(self.steps, self._settings.vote)
+        elif self.width(lane) > 1:
+            return self._herd_job(lane, most_steps)
         head = int(self._rng.integers(self._settings.heads))
         start = self._start(head, bool(scout))
         episode = self._playing[lane] = Ending(start, self._warming_up, head, scout)
@@ -87,8 +103,10 @@ class Collection:
         if not self._any_will_do(self._playing.get(lane)):
             return None
         promised = self._settings.steps - most_steps
-        if self.steps < self._settings.warmup < promised + CHUNK_STEPS:
+        if self.steps < self._settings.warmup < promised + CHUNK_STEPS * self.width(lane):
             return None  # whether it falls within the warm-up is not yet known
+        if self.width(lane) > 1:
+            return self._herd_job(lane, most_steps)
         start = self._start()
         return self._job(Ending(start, self._warming_up), start, most_steps, carry_on=True)
 
@@ -99,18 +117,29 @@ class Collection:
     def _any_will_do(self, episode: Ending | None) -> bool:
         return not (self._settings.heads > 1 or self._scout_is_due() or (episode and episode.scout))
 
-    def _job(self, episode: Ending, start: Start | None, most: int, carry_on: bool = False) -> Job:
-        s, policy, steps = self._settings, None, min(CHUNK_STEPS, most)
+    def _herd_job(self, lane: Lane, most: int) -> Job:
+        width = self.width(lane)
+        policy, steps = self._terms(0, min(CHUNK_STEPS * width, most))
+        idle = width - len(self._herded.get(lane, ()))
+        spares = min(idle + 2 + int(1.5 * steps / self._usual_steps), steps + width)
+        return Job(
+            policy, None, steps, spares=tuple(self._start() for _ in range(spares)), herd=width
+        )
+
+    def _terms(self, head: int, steps: int) -> tuple[Ensemble | None, int]:
         if self._warming_up:
-            steps = min(steps, s.warmup - self.steps)
-        else:
-            policy = episode.scout or self._heads.policy(episode.head)
+            return None, min(steps, self._settings.warmup - self.steps)
+        return self._refresh.policy(head, self.steps), steps
+
+    def _job(self, episode: Ending, start: Start | None, most: int, carry_on: bool = False) -> Job:
+        s, (policy, steps) = self._settings, self._terms(episode.head, min(CHUNK_STEPS, most))
+        policy = policy and (episode.scout or policy)
         short = self._usual_steps <= SHORT_STEPS[s.reproducible] and self._any_will_do(episode)
         spares = int(steps / self._usual_steps) - 1 if short else 0
         return Job(policy, start, steps, carry_on, tuple(self._start() for _ in range(spares)))
 
     def _scout_is_due(self) -> bool:
-        wanted = self._settings.target_reward is not None
+        wanted = self.scouting and self._settings.target_reward is not None
         return wanted and self.steps >= self._scouted_at + SCOUT_STEPS
 
     def _start(self, head: int = 0, scout: bool = False) -> Start:
@@ -129,7 +158,17 @@ class Collection:
 
     def record(self, done: Done) -> Ending | None:
         """`done` is of one episode, which this returns if it is over."""
-        episode = self._playing.pop(done.lane, None)
+        place = done.chunks[0].place if done.chunks else None
+        playing: dict[Any, Ending] = self._playing
+        if place is not None:
+            playing = self._herded.setdefault(done.lane, {})
+        key = done.lane if place is None else place
+        episode = playing.pop(key, None)
+        if done.loss:  # which is told of one of a herd's episodes
+            episode = episode or next(iter(self._herded.get(done.lane, {}).values()), None)
+            self.forget(done.lane)
+        elif place is not None and done.job.start:
+            episode = None
         if episode is None and done.job.start and (done.chunks or done.fault):
             episode = Ending(done.job.start, done.job.policy is None)
         if episode is None:
@@ -147,7 +186,7 @@ class Collection:
                 self._league.record(episode.start.cast.opponent, last.outcome)
             self._usual_steps += (max(episode.steps, 1) - self._usual_steps) / 5
         else:
-            self._playing[done.lane] = episode
+            playing[key] = episode
             return None
         if episode.tail is not None and not (episode.at_random or episode.scout):
             self._heads.memory.end(episode.tail)
@@ -157,8 +196,8 @@ class Collection:
         """Returns whether all were wanted. Others may have done a late lane's steps meanwhile."""
         room, memory = self._settings.steps - self.steps, self._heads.memory
         actions, rewards, frames = (
-            np.concatenate([getattr(chunk, name) for chunk in chunks])[:room]
-            for name in ("actions", "rewards", "frames")
+            (parts[0] if len(parts) == 1 else np.concatenate(parts))[:room]
+            for parts in zip(*((c.actions, c.rewards, c.frames) for c in chunks), strict=True)
         )
         whole = len(rewards) == sum(len(chunk.rewards) for chunk in chunks)
         if room and chunks[0].first is not None:

@@ -11,6 +11,7 @@ import numpy as np
 from competitor import storage
 from competitor.config import curriculum
 from competitor.config.config import Config
+from competitor.design import cautions
 from competitor.errors import CompetitorError, Diverged, Stuck
 from competitor.evaluation.league import League
 from competitor.evaluation.panel import Contest
@@ -38,6 +39,7 @@ from competitor.training.collection import CHUNK_STEPS, Collection, Ending
 from competitor.training.demonstrations import demonstrate
 from competitor.training.inheritance import inherit
 from competitor.training.pace import Pace
+from competitor.training.refresh import Refresh
 from competitor.workers.crew import Crew
 from competitor.workers.lane import Done
 from envfarm.commandline import printable
@@ -47,6 +49,7 @@ STEPS, STAGE = "steps", "stage"  # why the loop ends, beside its listeners' reas
 
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
 TURN_UPDATES = {"cpu": 8, "cuda": 128}
+CROWD = 4  # simulators for each episode of a validation
 IDLE_SECONDS = 0.1
 TICK_SECONDS = 0.5
 MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
@@ -87,7 +90,15 @@ class Trainer:
         self._pace = Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else s.run_ahead)
         config = Config(run.config.run, run.current.own)  # with this stage's learning rates
         self.heads = heads_for(config, run.pipeline, self._rng, run.symmetry)
-        self._collection = Collection(s, self.heads, self._rng, league)
+        refresh = Refresh(self.heads, crew, remote=bool(run.farm))
+        self._collection = Collection(
+            s,
+            self.heads,
+            self._rng,
+            refresh,
+            league,
+            not cautions.against_herds(run.current, bool(league)),
+        )
         self._validation = Validation(run, self._validated, league)
         self._league = league
         self._checkpoints = Checkpoints(run, self.heads.memory.ring)
@@ -161,7 +172,8 @@ class Trainer:
                     self._record(part)
             last = self.steps >= self._settings.steps
             if not (last and self._updates_owed()):
-                self._validation.consider(self.steps, self._snapshot, last)
+                self._collection.scouting = not (eager := self._has_spare_simulators())
+                self._validation.consider(self.steps, self._snapshot, last, eager)
             self._assign()
             clock.lap("collecting")
         if owed := self._updates_owed():
@@ -171,6 +183,12 @@ class Trainer:
         if time.monotonic() - self._ticked > min(TICK_SECONDS, self._settings.checkpoint_seconds):
             self._tick()
         clock.lap("saving")
+
+    def _has_spare_simulators(self) -> bool:
+        """So many that validating all the time finds a target sooner than scouts would."""
+        s = self._settings
+        wanted = s.target_reward is not None and not (s.reproducible or self._league)
+        return wanted and 0 < s.validate_episodes * CROWD <= len(self._crew.lanes)
 
     def _updates_owed(self) -> int:
         collecting = self.steps < self._settings.steps
@@ -198,13 +216,15 @@ class Trainer:
         crew, collection, total = self._crew, self._collection, self._settings.steps
         promised = self.steps + crew.steps_in_flight
         # Each may be a chunk ahead, so that it need not wait for its last chunk's updates.
-        lead = self._pace.most_steps(self.heads.updates) + CHUNK_STEPS * len(crew.lanes)
+        envs = len(crew.lanes) * collection.width(crew.lanes[0]) if crew.lanes else 0
+        lead = self._pace.most_steps(self.heads.updates) + CHUNK_STEPS * envs
         for lane in crew.free:
             # Between its episodes a simulator may be given back, or borrowed by validation.
             job = None
             if not collection.in_episode(lane):
                 if crew.is_leaving(lane):
                     crew.dismiss(lane)
+                    collection.forget(lane)
                     continue
                 job = self._validation.next_job()
             if not job and promised < min(total, lead):

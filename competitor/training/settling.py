@@ -46,6 +46,7 @@ def settle(p: Plan, leases: Leases, envs: list[LeasedEnv]) -> tuple[Record, Setu
             )
     else:
         pipeline, names, symmetry = _new(p, env)
+    p.notes += cautions.about_herds(env, p.config)
     observed = [] if pipeline.pixels else names_of(env, pipeline.layout)
     setups = [
         Setup(

@@ -2,19 +2,23 @@
 
 import queue
 import time
-from collections import deque
+from collections import Counter, deque
 from contextlib import suppress
 from typing import Self
 
 from competitor.rollout.messages import OLDER_FARM, SLICE_SECONDS, Job, Setup
 from competitor.workers.lane import Done, Lane, is_a_loss
 from competitor.workers.leases import Leases
+from competitor.workers.link import Link
 from competitor.workers.recruiter import Recruiter
 from envfarm.client.lease import LeasedEnv
 from envfarm.errors import EnvfarmError
+from envfarm.net.address import Address
 
-CALLS_A_SECOND = 256  # a larger crew gets longer slices, so that the trainer has about this many
-OVERDUE_SECONDS = 3.0  # after which others are given a silent lane's steps
+CALLS_A_SECOND = 400  # a larger crew gets longer slices, so that the trainer has about this many
+LONGEST_SLICE = 2.0
+OVERDUE_SECONDS = 2.2  # beyond its slice, after which others are given a silent lane's steps
+_COUNT_SECONDS = 0.25  # between looks for such lanes
 
 
 class Crew:
@@ -38,16 +42,28 @@ class Crew:
         self._order: deque[Lane] = deque()
         self._early: dict[Lane, Done] = {}
         leases.require(setup.pipeline, envs)
-        self.lanes = [self._lane(env) for env in envs]
+        self.link = Link(lambda farm: leases.farmer.connect(farm))
+        self.lanes: list[Lane] = []
+        # With a thousand lanes, no turn of the loop may look at them all.
+        self._roomy: dict[Lane, None] = {}  # those that could take a further job
+        self._silent: set[Lane] = set()
+        self._farms: Counter[Address] = Counter()
+        self._promised, self._counted = 0, 0.0
+        for env in envs:
+            self._hire(env)
         self.recruiter = Recruiter(leases, size, [env.address for env in envs], self._events.put)
 
     @property
     def free(self) -> list[Lane]:
-        return [lane for lane in self.lanes if not lane.jobs]
+        return [lane for lane in self._roomy if not lane.jobs]
+
+    @property
+    def farms(self) -> int:
+        return len(+self._farms)
 
     def openings(self) -> list[Lane]:
         """Lanes that are collecting, once for each further job that they have room for."""
-        lanes = [] if self.in_order else [n for n in self.lanes if n.jobs and n.jobs[0].steps]
+        lanes = [] if self.in_order else [n for n in self._roomy if n.jobs and n.jobs[0].steps]
         places = [
             (k, n) for n in lanes for k in range(len(n.jobs), n.depth) if not self.is_leaving(n)
         ]
@@ -55,8 +71,14 @@ class Crew:
 
     @property
     def steps_in_flight(self) -> int:
-        since = float("-inf") if self.in_order else time.monotonic() - OVERDUE_SECONDS
-        return sum(job.steps or 0 for n in self.lanes if n.heard > since for job in n.jobs)
+        if not self.in_order and (now := time.monotonic()) > self._counted + _COUNT_SECONDS:
+            since, self._counted = now - self._slice_seconds - OVERDUE_SECONDS, now
+            self._silent = {lane for lane in self.lanes if lane.jobs and lane.heard < since}
+        return self._promised - sum(job.steps or 0 for n in self._silent for job in n.jobs)
+
+    @property
+    def _slice_seconds(self) -> float:
+        return min(max(len(self.lanes) / CALLS_A_SECOND, SLICE_SECONDS), LONGEST_SLICE)
 
     @property
     def trouble(self) -> str:
@@ -66,8 +88,11 @@ class Crew:
     def submit(self, lane: Lane, job: Job) -> None:
         if not lane.jobs:
             lane.heard = time.monotonic()
-        lane.slice_seconds = min(max(len(self.lanes) / CALLS_A_SECOND, SLICE_SECONDS), 1)
+        lane.slice_seconds = self._slice_seconds
         lane.jobs.append(job)
+        self._promised += job.steps or 0
+        if len(lane.jobs) >= lane.depth or not job.steps or self.in_order:
+            self._roomy.pop(lane, None)
         if self.in_order:
             self._order.append(lane)
         lane.submit(job)
@@ -78,6 +103,10 @@ class Crew:
     def dismiss(self, lane: Lane) -> None:
         lane.close()
         self.lanes.remove(lane)
+        self._roomy.pop(lane, None)
+        self._silent.discard(lane)
+        self._farms[lane.address] -= 1
+        self._promised -= sum(job.steps or 0 for job in lane.jobs)
         self.recruiter.lost(lane.address)
 
     def finished(self, seconds: float) -> list[Done]:
@@ -89,7 +118,7 @@ class Crew:
             while True:
                 event, seconds = self._events.get(seconds > 0, seconds), 0
                 if isinstance(event, LeasedEnv):
-                    self.lanes.append(self._lane(event))
+                    self._hire(event)
                 elif self.in_order:
                     self._early[event.lane] = event
                 else:
@@ -101,11 +130,19 @@ class Crew:
                 if isinstance(loss, EnvfarmError) and OLDER_FARM in str(loss):
                     raise EnvfarmError(f"{lane.address}: {loss}")
                 raise loss
-            self.dismiss(lane) if loss else lane.jobs.popleft()
+            if loss:
+                self.dismiss(lane)
+            else:
+                self._promised -= lane.jobs.popleft().steps or 0
+                self._roomy[lane] = None
         return done
 
-    def _lane(self, env: LeasedEnv) -> Lane:
-        return Lane(env, self._setup, self.in_order, self._events.put)
+    def _hire(self, env: LeasedEnv) -> None:
+        self.lanes.append(
+            lane := Lane(env, self._setup, self.in_order, self._events.put, self.link)
+        )
+        self._roomy[lane] = None
+        self._farms[lane.address] += 1
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +151,7 @@ class Crew:
         self.recruiter.close()
         for lane in self.lanes:
             lane.close()
+        self.link.close()
         deadline = time.monotonic() + 1  # for the farms to confirm that the slots are free
         for lane in self.lanes:
             lane.thread.join(max(deadline - time.monotonic(), 0))

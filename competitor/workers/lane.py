@@ -12,12 +12,22 @@ from typing import Any, NamedTuple
 
 from competitor.policy.ace import Ensemble
 from competitor.rollout.bout import NOT_FINITE, NOT_FINITE_CAUSE
-from competitor.rollout.messages import RAISED, SLICE_SECONDS, Chunk, Job, Request, Setup
+from competitor.rollout.messages import (
+    OLDER_FARM,
+    RAISED,
+    SLICE_SECONDS,
+    Chunk,
+    Job,
+    Request,
+    Setup,
+)
 from competitor.rollout.opponents import SELF
+from competitor.workers.link import Link
 from envfarm.client.lease import LeasedEnv
-from envfarm.errors import FarmDraining, FarmUnreachable, SimulatorFault
+from envfarm.errors import EnvfarmError, FarmDraining, FarmUnreachable, SimulatorFault
 
 MOST_JOBS = 16  # that one lane has at a time
+PACKET_BYTES = 260  # of TCP and IP, for a call, its reply and their acknowledgements
 MOST_OPPONENTS = 32  # that its simulator keeps, which is more than a run has at a time
 
 
@@ -44,6 +54,13 @@ class Done(NamedTuple):
 
     def by_episode(self) -> Iterator["Done"]:
         """A job that has used its spares, as if it had been one job for each episode."""
+        if self.job.herd:
+            for chunk in self.chunks:
+                start = None if chunk.spare is None else self.job.spares[chunk.spare]
+                yield Done(self.lane, Job(self.job.policy, start, self.job.steps), [chunk])
+            if self.loss:
+                yield Done(self.lane, self.job, [], self.loss)
+            return
         job, spares, first = self.job, iter(self.job.spares), 0
         for stop, chunk in enumerate(self.chunks[:-1], 1):
             if chunk.end:
@@ -65,8 +82,10 @@ class Lane:
         setup: Setup,
         whole: bool,
         report: Callable[[Done], None],
+        link: Link,
     ) -> None:
-        self.address, self.farm = env.address, env.farm
+        self.address, self.farm, self.batch = env.address, env.farm, env.batch
+        self._link, self._shelf, self._counted = link, link.shelf(env.address), env.traffic
         self.slice_seconds = SLICE_SECONDS
         self.jobs: deque[Job] = deque()  # not yet handed back; only the crew touches it
         self.heard = time.monotonic()
@@ -125,6 +144,10 @@ class Lane:
         return not self._closed
 
     def _send(self, job: Job) -> None:
+        if self._setup:
+            if "shelf" not in self._env.abilities:
+                raise EnvfarmError(OLDER_FARM)
+            self._shelf.admit(self._env)
         changes: dict[str, Any] = {
             "setup": self._setup,
             "new_policy": job.policy is not self._policy,
@@ -138,6 +161,7 @@ class Lane:
             start=job.start,
             carry_on=job.carry_on,
             spares=job.spares,
+            herd=job.herd,
             **changes,
         )
 
@@ -152,11 +176,15 @@ class Lane:
     def _call(self, job: Job, done: int, **changes: Any) -> None:
         steps = (job.steps or 2**31) - done
         request = Request(steps, job.steps is not None, self.slice_seconds, **changes)
-        self._env.start("rollout", request.to_data(), self._frames)
+        sends = request.new_policy and job.policy
+        keys = self._shelf.keys(sends.members) if sends else None
+        self._env.start("rollout", request.to_data(shelved=True), self._frames, keys)
 
     def _receive(self, sent: deque[tuple[Job, list[Chunk]]], seconds: float) -> None:
         job, chunks = sent[0]
-        new = [Chunk(**data) for data in self._env.finish(self._frames, seconds)]
+        new = [Chunk.from_data(data) for data in self._env.finish(self._frames, seconds)]
+        self._link.talk += self._env.traffic - self._counted + PACKET_BYTES
+        self._counted = self._env.traffic
         self.heard, chunk = time.monotonic(), new[-1]
         self._job_seconds += (sum(sum(c.seconds.values()) for c in new) - self._job_seconds) / 4
         if chunks and not job.steps and "log" not in chunk.notes:  # only its time is kept
@@ -164,7 +192,9 @@ class Lane:
                 chunk.seconds[name] += spent
         chunks += new
         done = sum(len(chunk.rewards) for chunk in chunks)
-        unfinished = not chunk.end and (not job.steps or (self._whole and done < job.steps))
+        unfinished = not (chunk.end or job.herd) and (
+            not job.steps or (self._whole and done < job.steps)
+        )
         if unfinished or (chunk.end == RAISED and len(sent) == 1):
             self._call(job, done)
         elif chunk.end != RAISED:  # or else the next reply says why

@@ -45,7 +45,7 @@ class Leases:
         allow_mismatch: bool = False,
         **recycling: Any,
     ) -> None:
-        self.most = workers or limits.MAX_CAPACITY
+        self.most = workers or limits.MAX_WORKERS
         self._request: dict[str, Any] = {"id": task.id, "args": task.args}
         self._allow_mismatch = allow_mismatch
         self._pipeline: Pipeline | None = None
@@ -61,14 +61,14 @@ class Leases:
                 )
             self.farmer = Farmer(farm, key_file, allow_mismatch=allow_mismatch)
         else:
-            self.most = workers or min(limits.cores(), limits.MAX_CAPACITY)
+            self.most = min(workers or limits.cores(), limits.MAX_CAPACITY)
             folder = home if home and os.path.isdir(home) else None
             self._embedded = self._held.enter_context(
                 EmbeddedFarm(task.id, task.args, self.most, step_timeout, folder, **recycling)
             )
 
     def take(
-        self, most: int = limits.MAX_CAPACITY, expected: Fingerprint | None = None
+        self, most: int = limits.MAX_WORKERS, expected: Fingerprint | None = None
     ) -> list[LeasedEnv]:
         """What is free now, up to the workers allowed: one at least, or else an error."""
         if self._embedded:

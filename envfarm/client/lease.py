@@ -48,6 +48,9 @@ class LeasedEnv(RemoteEnv):
         self.action_bounds = description.get("action_bounds")  # perhaps those of an inner env
         self.action_trouble: str = description.get("action_trouble", "")
         self.game: dict[str, Any] = description.get("game") or {}  # as a `Seat` describes it
+        self.batch: int = description.get("batch", 0)  # its size, if it is part of a vector env
+        self.abilities: list[str] = description.get("abilities", [])
+        self._stream = connection.stream
         self._step_timeout: float = description["step_timeout"]
         self._connection: Connection | None = connection
         self._started = False
@@ -55,6 +58,11 @@ class LeasedEnv(RemoteEnv):
     @property
     def slots(self) -> int:
         return int(self._connection is not None)
+
+    @property
+    def traffic(self) -> int:
+        """The bytes of its calls and replies so far."""
+        return self._stream.traffic
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -81,11 +89,22 @@ class LeasedEnv(RemoteEnv):
         self.start(program, request, frames)
         return self.finish(frames)
 
-    def start(self, program: str, request: Any, frames: int = 1) -> None:
-        """The first half of `run`. Several may be started, and are finished in order."""
+    def start(
+        self, program: str, request: Any, frames: int = 1, keys: list[int] | None = None
+    ) -> None:
+        """The first half of `run`. Several may be started, and are finished in order.
+
+        The things that `keys` name on its `Shelf` reach the program as `request["shelved"]`.
+        """
         self._started = False  # a program leaves the simulator in an episode of its own
+        call = {"program": program, "request": request} | ({"keys": keys} if keys else {})
         with self._connected() as connection:
-            connection.send("run", {"program": program, "request": request}, self.patience(frames))
+            connection.send("run with" if keys else "run", call, self.patience(frames))
+
+    def join(self, shelf: bytes) -> bytes:
+        """See `Shelf.admit`."""
+        with self._connected() as connection:
+            return connection.call("join", shelf, self.patience(0))
 
     def answers(self, seconds: float, unless: Any) -> bool:
         """Wait until a reply begins to arrive. The wait ends if the file `unless` is readable."""

@@ -1,5 +1,9 @@
-"""Numbered leases on several farms, which share one connection to each."""
+"""Numbered leases on several farms, which share one connection to each.
 
+Calls that are awaited together go straight to workers on this machine, over a `Line`.
+"""
+
+import ipaddress
 import select
 import time
 from collections.abc import Iterable, Mapping
@@ -20,9 +24,14 @@ from envfarm.limits import ACQUIRE_SECONDS
 from envfarm.net import wire
 from envfarm.net.address import Address
 from envfarm.net.fingerprint import Fingerprint
+from envfarm.net.line import Line, dial
 from envfarm.net.transport import HANDSHAKE_SECONDS, Connection
 
 _POLL_SECONDS = 0.2
+# This often, calls go through the farm after all: it counts their frames, sees that the lease is
+# in use, and can say that it is stopping.
+_REPORT_SECONDS = 0.5
+_ON_THE_LINE = ("reset", "turn")
 
 Call = tuple[str, dict[str, Any]]  # a worker's method, and its arguments
 
@@ -36,7 +45,9 @@ class _Post:
         self.members: set[int] = set()
         self.busy: set[int] = set()
         self.unanswered = 0  # batches
-        self.patience = self.deadline = 0.0
+        self.patience = self.deadline = self.asked = 0.0
+        self.near = ipaddress.ip_address(connection.stream.sock.getpeername()[0]).is_loopback
+        self.line_seconds = 0.0  # for a call on a line
 
     @property
     def slots(self) -> int:
@@ -67,6 +78,8 @@ class Squad:
         self._homes: dict[int, _Post] = {}
         self._losses: dict[int, EnvfarmError] = {}
         self._replies: dict[int, Any] = {}
+        self._lines: dict[int, Line] = {}
+        self._direct: dict[int, list[Any]] = {}  # the calls that are under way on those
 
     def fill(self, numbers: Iterable[int], seconds: float) -> None:
         """Lease an env for each of these that has none, waiting up to `seconds` for slots."""
@@ -114,6 +127,8 @@ class Squad:
                     self._farmer.accept(post, self._request, description["fingerprint"])
                     self.description = self.description or description
                     post.patience = patience(description["step_timeout"], self._frames + 1, True)
+                    post.near &= "line" in description.get("abilities", ())
+                    post.line_seconds = description["step_timeout"] * (self._frames + 1)
                     post.members.add(number)
                     self._homes[number] = post
         except FarmUnreachable as error:
@@ -124,18 +139,75 @@ class Squad:
 
     def start(self, calls: dict[int, Call], together: bool) -> None:
         """One message to each farm. With `together`, it answers once, when all are done."""
-        batches: dict[_Post, dict[int, Any]] = {}
+        near = [post for post in self._posts.values() if post.near and together]
+        now, direct = time.monotonic(), set()
+        for post in near:
+            if now < post.asked + _REPORT_SECONDS:
+                direct.add(post)
+            elif not (post.busy or post.unanswered or self._direct):
+                self._connect(
+                    post, [n for n in post.members & calls.keys() if n not in self._lines]
+                )
+        others = {}
         for number, (method, arguments) in calls.items():
+            call = [method, wire.encode(arguments)]
+            line = self._lines.get(number) if self._homes.get(number) in direct else None
+            if line and method in _ON_THE_LINE:
+                with suppress(OSError):  # which reading it will show
+                    line.send(b"%s %s" % (method.encode(), call[1]))
+                self._direct[number] = call
+            else:
+                others[number] = call
+        self._post(others, together)
+
+    def _post(self, calls: dict[int, Any], together: bool) -> None:
+        batches: dict[_Post, dict[int, Any]] = {}
+        for number, call in calls.items():
             if post := self._homes.get(number):
-                batches.setdefault(post, {})[number] = [method, wire.encode(arguments)]
+                batches.setdefault(post, {})[number] = call
             else:
                 self._replies[number] = self._losses[number]
         for post, batch in batches.items():
             post.busy.update(batch)
             self._ask(post, batch, len(post.busy) if together else 1)
 
+    def _connect(self, post: _Post, numbers: list[int]) -> None:
+        lines = {}
+        for number, (name, secret) in self._ask_each(post, "listen", numbers).items():
+            if line := dial(name, secret, post.line_seconds):
+                lines[number] = line
+        admitted = self._ask_each(post, "admit", numbers)
+        self._lines |= {number: line for number, line in lines.items() if admitted.get(number)}
+        post.near = bool(lines) or not admitted  # or else it is behind a tunnel
+
+    def _ask_each(self, post: _Post, method: str, numbers: list[int]) -> dict[int, Any]:
+        """The values of those that give one. A member's loss shows at its next call."""
+        self._post({number: [method, wire.encode({})] for number in numbers}, together=True)
+        try:
+            while post.busy:
+                self._receive(post)
+        except FarmUnreachable as error:
+            self._lose(post, error)
+        replies = {number: self._replies.pop(number) for number in numbers}
+        return {n: reply for n, reply in replies.items() if not isinstance(reply, EnvfarmError)}
+
+    def _hear_lines(self) -> None:
+        """A worker that has failed or is worn closes its line, and tells the farm why."""
+        while self._direct:
+            number, call = next(iter(self._direct.items()))
+            try:
+                self._replies[number] = wire.unwrap(self._lines[number].receive())
+            except EnvfarmError as error:
+                self._replies[number] = error
+            except OSError as error:
+                self._lines.pop(number).socket.close()
+                overdue = isinstance(error, TimeoutError)
+                self._post({number: ["overdue", b""] if overdue else call}, together=False)
+            self._direct.pop(number, None)
+
     def wait(self) -> dict[int, Any]:
         """The values, or the errors, of one or more of the calls that were started."""
+        self._hear_lines()
         while not self._replies:
             posts = [post for post in self._posts.values() if post.busy]
             if idle := [post for post in posts if not post.unanswered]:
@@ -161,7 +233,8 @@ class Squad:
         except FarmUnreachable as error:
             self._lose(post, error)
         post.unanswered += 1
-        post.deadline = time.monotonic() + post.patience
+        post.asked = time.monotonic()
+        post.deadline = post.asked + post.patience
 
     def _receive(self, post: _Post, seconds: float | None = None) -> None:
         post.unanswered -= 1
@@ -174,15 +247,21 @@ class Squad:
                 self._replies[number] = error
                 if isinstance(error, SimulatorFault | FarmDraining):
                     post.members.remove(number)
-                    del self._homes[number]
-                    self._losses[number] = error
+                    self._vacate(number, error)
+
+    def _vacate(self, number: int, error: EnvfarmError) -> None:
+        del self._homes[number]
+        self._losses[number] = error
+        if line := self._lines.pop(number, None):
+            line.socket.close()
+        if self._direct.pop(number, None):
+            self._replies[number] = error
 
     def _lose(self, post: _Post, error: EnvfarmError) -> None:
         post.connection.close()
         del self._posts[post.address]
         for number in post.members:
-            del self._homes[number]
-            self._losses[number] = error
+            self._vacate(number, error)
         self._replies |= dict.fromkeys(post.busy, error)
         post.members, post.busy = set(), set()
 

@@ -29,7 +29,14 @@ class ActionScale:
         array = np.asarray(action)
         if array.size != self.size:
             raise ValueError(f"The action has {array.size} values, but the env takes {self.size}.")
-        array = array.reshape(self.low.shape)
+        return self._scaled(array.reshape(self.low.shape))
+
+    def each(self, actions: np.ndarray) -> list[np.ndarray]:
+        """Of [count, size]."""
+        scaled = self._scaled(actions.reshape(len(actions), *self.low.shape))
+        return [scaled[row, ...] for row in range(len(scaled))]
+
+    def _scaled(self, array: np.ndarray) -> np.ndarray:
         if self._unit and array.dtype.kind == "f":
             return np.asarray(np.minimum(np.maximum(array, -1), 1))
         scaled = np.minimum(np.maximum(self._middle + self._reach * array, self.low), self.high)

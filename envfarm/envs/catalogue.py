@@ -18,6 +18,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from envfarm.envs import handed, ids, myo, views
+from envfarm.envs.flock import First
 from envfarm.envs.game import Game, players_of
 from envfarm.envs.seat import seat_of, seated
 from envfarm.envs.simulator import Simulator, takes
@@ -98,6 +99,8 @@ def _create(
         _register_all()
         env = create(**arguments)
     myo.keep_no_log()  # where the factory has only now imported it
+    if isinstance(env, gymnasium.vector.VectorEnv) and player is None:
+        return _first_of(env, create, arguments, time_limit), wrappers
     if (players := players_of(env, bool(wrappers))) and wrappers:
         for name in wrappers:
             env = _wrap(name, env)
@@ -112,6 +115,20 @@ def _create(
         # The client keeps the pace, so the env must not sleep as well.
         simulator.unwrapped.metadata = {**simulator.metadata, "render_fps": 10_000}
     return simulator, wrappers
+
+
+def _first_of(
+    vector: Any, create: Callable[..., Any], arguments: dict[str, Any], time_limit: int | None
+) -> Simulator:
+    """Single episodes cost a step of every part, so they get a smaller vector env if they can."""
+    count = vector.num_envs
+    if "num_envs" in arguments or takes(create, "num_envs", or_any=False):
+        vector.close()
+        vector = create(**arguments | {"num_envs": 1})
+    first = First(vector)
+    simulator = Simulator(first, time_limit or first.time_limit, own_process=True)
+    simulator.batch = count, partial(create, **arguments)
+    return simulator
 
 
 def _register_all() -> None:

@@ -86,6 +86,7 @@ class Layout:
             raise LayoutError("The observation holds no numbers. Return an array, list or dict.")
         plain = not any(leaf.choices or leaf.items is not None for leaf in self.leaves)
         self._sizes = [leaf.size for leaf in self.leaves] if plain else None
+        self._vector = (self.size,) if self.leaves == (Leaf((), (self.size,)),) else None
 
     @classmethod
     def record(cls, observation: Any) -> "Layout":
@@ -122,6 +123,9 @@ class Layout:
 
     def flatten(self, observation: Any) -> np.ndarray:
         """A new float32 vector, which shares no memory with the observation."""
+        vector = type(observation) is np.ndarray and observation.shape == self._vector
+        if vector and observation.dtype.kind == "f":
+            return observation.astype(np.float32)
         if self._sizes:  # the usual case: arrays of the right sizes are joined far sooner
             try:
                 parts = [reduce(getitem, leaf.path, observation) for leaf in self.leaves]

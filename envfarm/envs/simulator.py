@@ -17,6 +17,8 @@ from envfarm.errors import EnvfarmError
 
 DEFAULT_FRAME_RATE = 30.0
 _VERDICTS = ("solved", "is_success")
+_READ = frozenset(("real_reward", *_VERDICTS))
+_REWARDS = (float, int, np.number)
 _SCALARS = (int, float, np.bool_, np.integer, np.floating)
 
 
@@ -51,6 +53,8 @@ class Simulator(gymnasium.Env[Any, Any]):
         self.time_limit = time_limit or getattr(spec, "max_episode_steps", None)
         self.on_frame: Callable[[], None] = lambda: None  # called before each reset and step
         self.draw: Callable[[], Any] | None = None  # takes the place of the env's `render`
+        self.batch: tuple[int, Callable[[], Any]] | None = None  # a vector env's size and factory
+        self.flock: Callable[[int], Any] | None = None  # on a farm: a `Flock` of this many more
         self.outermost = True  # or else a wrapper may yet make its reward one number
         self.resets = self.steps = 0  # since it was built
         self._cut_at = self.time_limit if own_process else time_limit
@@ -122,21 +126,24 @@ class Simulator(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> Step:
         self.on_frame()
         result = self.env.step(action)
-        if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+        if not isinstance(result, (tuple, list)) or len(result) not in (4, 5):
             raise EnvfarmError(
                 "The env's `step` must return (observation, reward, terminated, truncated, info), "
                 f"or (observation, reward, done, info), but returned {result!r:.200}."
             )
         observation, reward, *flags, info = result
-        info = _tidy(info)
+        if type(info) is not dict or not _READ.isdisjoint(info):
+            info = _tidy(info)
         self.steps += 1
         self._frames += 1
         out_of_time = self._cut_at is not None and self._frames >= self._cut_at
         if len(flags) == 1:
             timed_out = bool(_truth(info.get("TimeLimit.truncated")))
             flags = [bool(flags[0]) and not timed_out, timed_out]
-        terminated, truncated = (f if isinstance(f, np.bool_) else bool(f) for f in flags)
-        if not isinstance(reward, int | float | np.number):
+        terminated, truncated = flags
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated, truncated = (f if isinstance(f, np.bool_) else bool(f) for f in flags)
+        if not isinstance(reward, _REWARDS):
             if (array := numbers(reward)) is not None and array.size == 1:
                 reward = float(array.item())
             elif self.outermost:
@@ -193,7 +200,7 @@ def _tidy(info: Any) -> dict[str, Any]:
     """Makes readable the keys that we read. The env's own dict is never changed."""
     if not isinstance(info, dict):
         info = dict(info) if isinstance(info, Mapping) else {}
-    for key in ("real_reward", *_VERDICTS):
+    for key in _READ:
         if not isinstance(value := info.get(key, 0), _SCALARS):
             array = numbers(value)
             if key == "real_reward":  # one number, or else the reward stands for it

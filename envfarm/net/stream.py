@@ -25,6 +25,7 @@ class Stream:
 
     def __init__(self, sock: socket.socket) -> None:
         self.sock = sock
+        self.traffic = 0  # bytes sent and read
         self._unread = bytearray()
         self._deadline = 0.0
         sock.setblocking(False)
@@ -46,6 +47,7 @@ class Stream:
 
     def send(self, data: bytes) -> None:
         rest = memoryview(data)
+        self.traffic += len(data)
         while rest:
             try:
                 rest = rest[self.sock.send(rest) :]
@@ -58,20 +60,24 @@ class Stream:
 
     def recv(self, size: int) -> bytes:
         while len(self._unread) < size:
-            self._wait(select.POLLIN)
-            self._take()
+            if not self._take():
+                self._wait(select.POLLIN)
+            elif len(self._unread) < size and time.monotonic() > self._deadline:
+                raise TimeoutError("no answer in time")
+        self.traffic += size
         data = bytes(memoryview(self._unread)[:size])
         del self._unread[:size]
         return data
 
-    def _take(self) -> None:
+    def _take(self) -> bool:
         try:
             data = self.sock.recv(1 << 16)  # more than a TLS record, so none is left half read
         except _WOULD_BLOCK:
-            return
+            return False
         if not data:
             raise ConnectionError("the connection was closed")
         self._unread += data
+        return True
 
     def _wait(self, events: int) -> None:
         if (descriptor := self.fileno()) < 0:

@@ -21,7 +21,7 @@ def blame(error: BaseException, simulator: Simulator | None) -> EnvfarmError:
     starts = (
         place
         for place, frame in enumerate(frames)
-        if (frame.f_locals.get("self") is simulator and _package(frame) == "envfarm")
+        if (isinstance(frame.f_locals.get("self"), Simulator) and _package(frame) == "envfarm")
         or (frame.f_globals.get("__name__") in modules and _package(frame) not in _LIBRARIES)
     )
     start = 0 if simulator is None else next(starts, None)

@@ -23,6 +23,7 @@ from envfarm.net.address import Address
 from envfarm.net.stream import Stream
 from envfarm.server.pool import Pool
 from envfarm.server.session import Session
+from envfarm.server.shelves import Shelves
 from envfarm.server.slot import Slot
 
 
@@ -60,7 +61,7 @@ class Farm:
             self._server = transport.Server(
                 Address(host, address.port),
                 key,
-                partial(Session, pool, self.acquire, self.status),
+                partial(Session, pool, Shelves(), self.acquire, self.status),
                 lease_timeout,
             )
         except (OSError, UnicodeError) as error:

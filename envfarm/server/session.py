@@ -12,9 +12,11 @@ from envfarm.net import wire
 from envfarm.net.stream import Stream
 from envfarm.server.pool import Pool
 from envfarm.server.process import GRACE_SECONDS
+from envfarm.server.shelves import Shelf, Shelves
 from envfarm.server.slot import Slot
 
 _LEASE_CALLS = ("reset", "step", "hold", "turn", "render", "run")
+_MEMBER_CALLS = (*_LEASE_CALLS, "listen", "admit", "overdue")
 
 
 class Session:
@@ -23,12 +25,14 @@ class Session:
     def __init__(
         self,
         pool: Pool,
+        shelves: Shelves,
         acquire: Callable[[Any, Stream], Any],
         status: Callable[[bool], Any],
         client: Stream,
     ) -> None:
         self._pool, self._acquire, self._status = pool, acquire, status
-        self._client = client
+        self._client, self._shelves = client, shelves
+        self._shelf: Shelf | None = None
         self._slot: Slot | None = None
         self._members: dict[int, Slot] = {}  # a vector env's, by the client's numbers
         self._busy: dict[Slot, int] = {}
@@ -36,6 +40,8 @@ class Session:
     def call(self, method: str, payload: bytes) -> bytes:
         if method == "batch":
             return wire.result(self._batch(wire.decode(payload)))
+        if method == "run with" and self._shelf:
+            method, payload = "run", self._supplied(wire.decode(payload), self._shelf)
         if method in _LEASE_CALLS and self._slot:
             try:
                 return self._slot.call(method, payload, self._client)
@@ -51,9 +57,23 @@ class Session:
             lease = self._acquire(wire.decode(payload), self._client)
             self._slot, description = lease or (None, None)
             return wire.result(description)
+        if method == "join" and self._slot:
+            self._shelf = self._shelves.join(wire.decode(payload))
+            return wire.result(self._shelf.mark)
+        if method == "stock":
+            self._shelves.stock(wire.decode(payload))
+            return wire.result(None)
         if method == "enlist":
             return wire.result(self._enlist(wire.decode(payload)))
         raise EnvfarmError(f"The farm cannot do {method!r:.40} on this connection.")
+
+    @staticmethod
+    def _supplied(call: Any, shelf: Shelf) -> bytes:
+        match call:
+            case {"program": name, "request": dict(request), "keys": list(keys)}:
+                supplied = request | {"shelved": shelf.fetch(keys)}
+                return wire.encode({"program": name, "request": supplied})
+        raise EnvfarmError("A call with things from the shelf needs a table, and their keys.")
 
     def _enlist(self, request: Any) -> list[bytes]:
         """Lease a slot for each number, side by side. The replies are those of `acquire`."""
@@ -93,7 +113,7 @@ class Session:
     def _can_start(self, call: tuple[Any, Any]) -> bool:
         match call:
             case (int(number), [str(method), bytes()]) if number in self._members:
-                return method in _LEASE_CALLS and self._members[number] not in self._busy
+                return method in _MEMBER_CALLS and self._members[number] not in self._busy
         return False
 
     def _collect(self, replies: dict[int, bytes], others: dict[Any, int], until: float) -> bool:
@@ -118,4 +138,4 @@ class Session:
             slot.kill()
         for slot in [*self._members.values(), *([self._slot] if self._slot else [])]:
             self._pool.release(slot)
-        self._slot, self._members, self._busy = None, {}, {}
+        self._slot, self._shelf, self._members, self._busy = None, None, {}, {}

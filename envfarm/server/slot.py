@@ -61,6 +61,9 @@ class Slot:
         return self._await(client)
 
     def submit(self, method: str, payload: bytes) -> None:
+        if method == "overdue":  # on a direct line, so its time has passed already
+            self._seconds, self.deadline = self._terms.step_timeout, 0.0
+            return
         self._requests = [method.encode() + b" " + payload]
         if self._terms.draining and not self._told_to_drain:
             self._told_to_drain = True

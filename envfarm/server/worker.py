@@ -1,6 +1,7 @@
 """The process that holds one simulator, and does what its lease asks of it."""
 
 import secrets
+import select
 import sys
 import time
 from contextlib import suppress
@@ -12,13 +13,19 @@ import psutil
 from envfarm import children
 from envfarm.envs import catalogue, display, handed, spaces, wrappers
 from envfarm.envs.arrays import numbers
+from envfarm.envs.flock import Batch, Flock
 from envfarm.envs.seat import seat_of
+from envfarm.envs.simulator import Simulator
 from envfarm.envs.skip import hold
-from envfarm.errors import EnvfarmError
+from envfarm.errors import EnvfarmError, SimulatorFault, summary
+from envfarm.limits import MAX_COPIES
 from envfarm.net import fingerprint, wire
+from envfarm.net.line import Door, Line
 from envfarm.server import wear
 from envfarm.server.blame import blame
 from envfarm.server.process import FRAMES, heartbeat_seconds
+
+_ON_THE_LINE = (b"reset ", b"turn ")
 
 
 class _Retiring(Exception):
@@ -39,6 +46,11 @@ class Worker:
         self._seeded = self._draining = False
         self._reported_steps = 0
         self._process = psutil.Process()
+        self._simulators: list[Simulator] = []  # the env, and then its flock
+        self._flock: Flock | None = None
+        self._line: Line | None = None
+        self._door: Door | None = None
+        self._withheld = b""  # a reply on the line that only the farm can act on
 
     def build(
         self,
@@ -65,8 +77,33 @@ class Worker:
         self._wear, self._born_with = wear.Wear(**limits), self._memory()
         self._env.resets = self._env.steps = 0
         self._beat_seconds = heartbeat_seconds(step_timeout)
-        self._env.on_frame = self._heartbeat
+        self._env.on_frame, self._env.flock = self._heartbeat, self._gather
+        self._simulators, self._copy = [self._env], lambda: catalogue.make(env_id, args)[0]
         return self._description["fingerprint"]
+
+    def _gather(self, count: int) -> Flock:
+        """A vector env has a size of its own."""
+        env, before = self._env, self._memory()
+        if not env.batch and not 1 <= count <= MAX_COPIES:
+            raise EnvfarmError(f"A worker holds from 1 to {MAX_COPIES} copies of an env.")
+        if env.batch:
+            try:
+                self._flock = self._flock or Batch(env.batch[1]())
+            except Exception as error:
+                raise SimulatorFault(f"The vector env failed to start: {summary(error)}") from error
+            self._flock.forget()
+            self._simulators[1:] = self._flock.simulators
+        else:
+            while len(self._simulators) <= count:
+                self._heartbeat()
+                self._simulators.append(copy := self._copy())
+                copy.resets = 0
+            self._flock = Flock(self._simulators[1 : count + 1])
+        for simulator in self._flock.simulators:
+            simulator.on_frame = self._heartbeat
+        self._flock.is_worn = self._worn
+        self._born_with += self._memory() - before
+        return self._flock
 
     def _describe(self, env_id: str, example: Any, arguments: dict[str, Any]) -> None:
         env = self._env
@@ -86,6 +123,8 @@ class Worker:
             **wrappers.describe(env.layers),
             "game": seat.describe() if (seat := seat_of(env)) else None,
             "programs": list(self._installed),
+            "batch": env.batch[0] if env.batch else 0,
+            "abilities": ["shelf", *["line"] * (sys.platform == "linux")],
             "fingerprint": fingerprint.take(env.layers, self._files, arguments, both),
         }
         # A copy, since an env may reuse the example's array.
@@ -94,6 +133,7 @@ class Worker:
     def begin(self) -> dict[str, Any]:
         """Forget the last lease."""
         self._programs.clear()
+        self._drop_line()
         if seat := seat_of(self._env):
             seat.clear()
         self._seeded = False
@@ -105,6 +145,16 @@ class Worker:
     def drain(self) -> None:
         """Retire at the end of this episode."""
         self._draining = True
+
+    def listen(self) -> list[bytes]:
+        """For a `Line`, which `admit` then takes."""
+        self._drop_line()
+        self._door = door = Door()
+        return [door.name, door.secret]
+
+    def admit(self) -> bool:
+        self._line, self._door = self._door.admit() if self._door else None, None
+        return bool(self._line)
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         if self._worn():
@@ -155,7 +205,11 @@ class Worker:
 
     def _worn(self) -> bool:
         growth = self._memory() - self._born_with
-        return self._draining or self._wear.is_passed_by(growth, self._env.steps, self._env.resets)
+        episodes = sum(simulator.resets for simulator in self._simulators)
+        return self._draining or self._wear.is_passed_by(growth, self._steps(), episodes)
+
+    def _steps(self) -> int:
+        return sum(simulator.steps for simulator in self._simulators)
 
     def _legacy(self) -> dict[str, Any]:
         return {
@@ -178,12 +232,11 @@ class Worker:
             self._say(wire.HEARTBEAT)
 
     def _say(self, reply: bytes) -> None:
-        steps = self._env.steps if hasattr(self, "_env") else 0
+        steps = self._steps()
         self._channel.send(FRAMES.pack(steps - self._reported_steps) + reply)
         self._reported_steps, self._last_heard = steps, time.monotonic()
 
     def _answer(self, request: bytes) -> bytes:
-        self._last_heard = time.monotonic()
         method, _, payload = request.partition(b" ")
         try:
             return wire.result(getattr(self, method.decode())(**wire.decode(payload)))
@@ -195,12 +248,43 @@ class Worker:
             simulator = None if method == b"build" else self._env
             return wire.failure(display.advised(blame(error, simulator)))
 
+    def _serve_line(self, line: Line) -> None:
+        """Until the farm has a call. The client keeps the deadline, so no heartbeat is sent.
+
+        It takes a closed line as the sign to make its call again, through the farm.
+        """
+        poll, self._last_heard = select.poll(), float("inf")
+        for source in (self._channel, line):
+            poll.register(source, select.POLLIN)
+        with suppress(OSError):
+            while poll.poll() == [(line.fileno(), select.POLLIN)]:
+                if not (request := line.receive()).startswith(_ON_THE_LINE):
+                    break
+                if (reply := self._answer(request)).startswith((wire.FAULT, wire.RETIRING)):
+                    self._withheld = reply
+                    break
+                line.send(reply)
+            else:
+                if children.ready({self._channel: select.POLLIN}, 0):
+                    return
+        self._drop_line()
+
+    def _drop_line(self) -> None:
+        if self._line:
+            self._line.socket.close()
+        self._line = None
+
     def _serve(self) -> None:
         with suppress(EOFError):
             while True:
-                self._say(self._answer(self._channel.receive()))
-        with suppress(Exception):
-            self._env.close()
+                if self._line:
+                    self._serve_line(self._line)
+                request = self._channel.receive()
+                self._last_heard = time.monotonic()
+                self._say(self._withheld or self._answer(request))
+        for simulator in self._simulators:
+            with suppress(Exception):
+                simulator.close()
 
 
 if __name__ == "__main__":

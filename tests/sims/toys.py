@@ -148,3 +148,24 @@ def broken():
 
 
 gymnasium.register("ToyCounter-v0", Counter, max_episode_steps=10)
+
+
+def batched(num_envs=3, mode="NextStep"):
+    """Counters that fall at frames 4, 5 and so on, as a vector env that reuses its arrays."""
+    copied = gymnasium.wrappers.TransformObservation  # or Gymnasium would lose `final_obs`
+    makers = [lambda n=n: copied(Counter(fall_at=4 + n), np.copy, None) for n in range(num_envs)]
+    return gymnasium.vector.SyncVectorEnv(makers, copy=False, autoreset_mode=mode)
+
+
+def batched_targets(num_envs=4):
+    return gymnasium.vector.SyncVectorEnv([Target] * num_envs)
+
+
+class Wide(Counter):
+    """200 features for 200 frames."""
+
+    observation_space = Box(0, np.inf, (200,), np.float32)
+
+    def __init__(self):
+        super().__init__(fall_at=200)
+        self.state = np.zeros(200, np.float32)

@@ -13,7 +13,9 @@ from support import COUNTER, LEAKY, NESTED, serving
 from toys import Nested
 
 from envfarm import EnvfarmError, Farmer
+from envfarm.client import squad
 from envfarm.net import transport
+from envfarm.net.line import Door, dial
 
 CARTPOLE = "CartPole-v1"
 
@@ -21,12 +23,16 @@ CARTPOLE = "CartPole-v1"
 @pytest.fixture(scope="module")
 def farmer():
     hosted = CARTPOLE, COUNTER, LEAKY, NESTED
-    with serving(*hosted, capacity=2, step_timeout=3) as a, serving(*hosted, capacity=1) as b:
+    with serving(*hosted, capacity=2, step_timeout=3) as a, serving(*hosted, step_timeout=3) as b:
         yield Farmer([a.address, b.address])
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-def test_it_gives_what_gymnasiums_own_does(farmer, mode, monkeypatch):
+@pytest.mark.parametrize("lines", [False, True], ids=["through the farms", "on direct lines"])
+def test_it_gives_what_gymnasiums_own_does(farmer, mode, lines, monkeypatch):
+    if not lines:
+        monkeypatch.setattr(squad, "dial", lambda *_: None)  # as on another machine
+    monkeypatch.setattr(squad, "_REPORT_SECONDS", 0)
     theirs = SyncVectorEnv([partial(gymnasium.make, CARTPOLE)] * 3, autoreset_mode=mode)
     theirs.action_space.seed(0)
     with farmer.acq_vector(CARTPOLE, 3, autoreset_mode=mode) as ours:
@@ -34,6 +40,7 @@ def test_it_gives_what_gymnasiums_own_does(farmer, mode, monkeypatch):
         assert ours.metadata["autoreset_mode"] == mode
         assert ours.observation_space == theirs.observation_space
         assert data_equivalence(ours.reset(seed=4), theirs.reset(seed=4), exact=True)
+        monkeypatch.setattr(squad, "_REPORT_SECONDS", 600)
         sent, send = [], transport.Connection.send
         monkeypatch.setattr(transport.Connection, "send", lambda *a: sent.append(1) or send(*a))
         ends = 0
@@ -42,7 +49,7 @@ def test_it_gives_what_gymnasiums_own_does(farmer, mode, monkeypatch):
             sent.clear()
             expected = theirs.step(actions)
             assert data_equivalence(ours.step(actions), expected, exact=True)
-            assert len(sent) == 2  # one call for each farm
+            assert len(sent) == (0 if lines else 2)  # one call for each farm
             ends += (ended := expected[2] | expected[3]).sum()
             if mode is AutoresetMode.DISABLED and ended.any():
                 with pytest.raises(gymnasium.error.ResetNeeded):
@@ -88,17 +95,28 @@ def test_recv_returns_the_first_that_are_ready_and_never_waits_for_a_slow_one(fa
         assert not truncated[infos["env_id"] == 0]
 
 
-@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
-def test_a_lost_simulator_is_a_truncation_and_is_replaced(farmer, mode):
+@pytest.mark.parametrize(
+    ("mode", "number", "direct", "cause"),
+    [
+        (AutoresetMode.NEXT_STEP, signal.SIGKILL, False, "SIGKILL"),
+        (AutoresetMode.SAME_STEP, signal.SIGKILL, True, "SIGKILL"),
+        (AutoresetMode.NEXT_STEP, signal.SIGSTOP, True, "did not answer within 3 s"),
+    ],
+)
+def test_a_lost_simulator_is_a_truncation_and_is_replaced(
+    farmer, mode, number, direct, cause, monkeypatch
+):
+    monkeypatch.setattr(squad, "_REPORT_SECONDS", 0)
     with farmer.acq_vector(LEAKY, 3, autoreset_mode=mode) as envs:
         before, infos = envs.reset(seed=0)
-        os.kill(dead := int(infos["pid"][1]), signal.SIGKILL)
+        monkeypatch.setattr(squad, "_REPORT_SECONDS", 600 * direct)
+        os.kill(dead := int(infos["pid"][1]), number)
         after, rewards, terminated, truncated, infos = envs.step(np.zeros((3, 1)))
         assert (terminated.tolist(), truncated.tolist()) == ([False] * 3, [False, True, False])
         if mode is AutoresetMode.SAME_STEP:
             after, infos = infos["final_obs"], infos["final_info"]
         assert (after[1], rewards[1]) == (before[1], 0)
-        assert "SIGKILL" in infos["fault"][1]
+        assert cause in infos["fault"][1]
         assert envs.step(np.zeros((3, 1)))[4]["pid"][1] not in (0, dead)
 
 
@@ -114,3 +132,26 @@ def test_the_envs_of_a_farm_that_dies_move_to_one_that_recycles():
             ends = np.array([envs.step(np.zeros((2, 1)))[3] for _ in range(12)])
             assert [np.flatnonzero(column).tolist() for column in ends.T] == [[0, 10], [9]]
             assert farmer.status()[1]["recycled"] == 2
+
+
+def test_an_exception_on_a_direct_line_is_told_once_and_counted_by_the_farm(farmer, monkeypatch):
+    monkeypatch.setattr(squad, "_REPORT_SECONDS", 0)
+    before = sum(farm["faults"] for farm in farmer.status())
+    with farmer.acq_vector(LEAKY, 1, args={"trouble": "raise", "chance": 1}) as envs:
+        envs.reset(seed=0)
+        monkeypatch.setattr(squad, "_REPORT_SECONDS", 600)
+        infos = [envs.step(np.zeros((1, 1)))[4] for _ in range(5)]
+    assert ["fault" in info for info in infos] == [False] * 4 + [True]
+    assert "toys.py" in infos[4]["fault"][0]
+    assert sum(farm["faults"] for farm in farmer.status()) == before + 1
+
+
+def test_a_worker_admits_only_the_caller_that_knows_its_secret():
+    door = Door()
+    stranger, ours = dial(door.name, b"x" * 16, 5), dial(door.name, door.secret, 5)
+    theirs = door.admit()
+    ours.send(message := bytes(range(256)) * 400)
+    assert theirs.receive() == message
+    with pytest.raises(ConnectionError):
+        stranger.receive()
+    assert dial(door.name, door.secret, 5) is None

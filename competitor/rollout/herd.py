@@ -1,0 +1,76 @@
+"""Training episodes on many simulators in one worker, which step in time with each other."""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from competitor.policy.ace import Ensemble
+from competitor.rollout.chorus import Chorus
+from competitor.rollout.messages import Chunk, Setup, Start
+from competitor.rollout.runner import Runner
+from envfarm.envs.actions import ActionScale
+from envfarm.envs.flock import Flock
+
+
+class Herd:
+    def __init__(self, flock: Flock, setup: Setup) -> None:
+        self._flock, self._scale = flock, setup.pipeline.scale
+        self._runners = [Runner(simulator, setup) for simulator in flock.simulators]
+        self._chorus = Chorus(len(self._runners), self._scale.size)
+        self.playing: dict[int, int | None] = {}  # by place: its start, if that was in this call
+
+    def play(
+        self, policy: Ensemble | None, starts: Sequence[Start], steps: int, deadline: float
+    ) -> list[Chunk]:
+        """At least one round, and then until `steps` in all, or until no start is left."""
+        runners, playing, clock = self._runners, self.playing, time.perf_counter
+        turns: Iterator[int] = iter(range(len(starts)))
+        if self._flock.is_worn():
+            turns = iter(() if playing else [0])
+        elif not self._flock.seeded:  # whose parts cannot wait
+            turns = itertools.cycle(turns)
+        chunks: list[Chunk] = []
+        seconds, now = dict.fromkeys(("resetting", "acting", "simulating"), 0.0), clock()
+        while True:
+            if len(playing) < len(runners):
+                self._fill(starts, turns, chunks)
+            if not (places := sorted(playing)):
+                break
+            filled = clock()
+            actions = self._chorus(policy, places, np.array([runners[i].seen for i in places]))
+            scale = self._scale
+            scaled = (
+                scale.each(actions) if isinstance(scale, ActionScale) else [*map(scale, actions)]
+            )
+            self._flock.announce(places, scaled)
+            decided = clock()
+            for place, action, own in zip(places, actions, scaled, strict=True):
+                runners[place].step(action, own)
+                if runners[place].bout.end:
+                    chunks.append(self._chunk(place))
+            seconds["resetting"] += filled - now
+            seconds["acting"] += decided - filled
+            seconds["simulating"] += (now := clock()) - decided
+            if (steps := steps - len(places)) <= 0 or now > deadline:
+                break
+        chunks += [self._chunk(place) for place in list(playing)]
+        chunks[-1].seconds.update(seconds)
+        return chunks
+
+    def _fill(self, starts: Sequence[Start], turns: Iterator[int], chunks: list[Chunk]) -> None:
+        idle = [place for place in range(len(self._runners)) if place not in self.playing]
+        ready = list(filter(self._flock.is_ready, idle)) or ([] if self.playing else idle)
+        for place, turn in zip(ready, turns, strict=False):
+            self.playing[place], runner = turn, self._runners[place]
+            runner.begin(starts[turn].seed)
+            self._chorus.begin(place, starts[turn].actor, starts[turn].seed)
+            if runner.bout.end:
+                chunks.append(self._chunk(place))
+
+    def _chunk(self, place: int) -> Chunk:
+        chunk = self._runners[place].chunk({}, place=place, spare=self.playing.pop(place))
+        if not chunk.end:
+            self.playing[place] = None
+        return chunk

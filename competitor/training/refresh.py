@@ -1,0 +1,45 @@
+"""Decides when the simulators get a newer policy."""
+
+from competitor.learners.heads import Heads
+from competitor.policy.ace import Ensemble
+from competitor.workers.crew import Crew
+
+LANE_STEPS = 10  # for each simulator, at least, between two policies
+LINK_SHARE = 1.9  # all that crosses a network, as a multiple of the transitions' own size
+# A young run changes fast, so it gets a policy whenever it has grown by a tenth, whatever that
+# costs. A policy of over a tenth of this size waits longer, up to a doubling.
+LARGE_BYTES = 1e6
+
+
+class Refresh:
+    def __init__(self, heads: Heads, crew: Crew, remote: bool) -> None:
+        self._heads, self._crew, self._remote = heads, crew, remote
+        self._policies: dict[int, Ensemble] = {}
+        self._at = self._size = 0
+        self._first: int | None = None
+        ring = heads.memory.ring
+        self._step_bytes = ring.row_bytes - 9  # but for its link and its flag
+
+    def policy(self, head: int, step: int) -> Ensemble:
+        if self._first is None:
+            self._first = step
+        if self._policies and self._is_due(step, step - self._first):
+            self._policies = {}
+        if not self._policies:
+            self._at = step
+        if head not in self._policies:
+            self._policies[head] = policy = self._heads.policy(head)
+            self._size = sum(array.nbytes for array in policy.members[0].arrays().values())
+        return self._policies[head]
+
+    def _is_due(self, step: int, collected: int) -> bool:
+        crew, age = self._crew, step - self._at
+        if crew.in_order:  # which nothing that depends on the clock may steer
+            return True
+        if age < LANE_STEPS * len(crew.lanes):
+            return False
+        if not self._remote or age >= self._at * min(max(self._size / LARGE_BYTES, 0.1), 1):
+            return True
+        return (
+            crew.link.traffic + self._size * crew.farms <= LINK_SHARE * collected * self._step_bytes
+        )
