@@ -73,6 +73,11 @@ def env_args(stages: Sequence[Stage]) -> dict[str, Any]:
     return {k: v for stage in stages for k, v in untagged(stage.get("env_args", {})).items()}
 
 
+def changes_task(stages: Sequence[Stage]) -> bool:
+    """Whether scores start afresh in one of them."""
+    return any(stage.keys() & {"env_args", "action_repeat"} for stage in stages)
+
+
 def keeps_memory(stage: Stage) -> bool:
     """Under another reward or frame skip, the stored transitions would be wrong."""
     return stage.get("keep_memory", not changes([stage]))

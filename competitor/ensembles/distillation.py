@@ -15,8 +15,7 @@ from competitor.errors import AgentError
 from competitor.evaluation.arena import MAX_EPISODES, Arena, open_arena
 from competitor.evaluation.trial import TRAINING_SEEDS, validation_seeds
 from competitor.learners import devices
-from competitor.learners.adam import Adam
-from competitor.learners.stack import Stack
+from competitor.learners.imitation import Student
 from competitor.policy.ace import Ensemble, Member
 from competitor.policy.spec import Perceptron
 from competitor.runs.agent import Agent
@@ -28,7 +27,6 @@ from envfarm.net.keys import KeyFile
 
 ROUNDS = 5
 NOISE = 0.1  # on the driver's actions
-BATCH = 256
 STEPS_AN_UPDATE = 3
 
 
@@ -91,10 +89,9 @@ def _teach(
     arena: Arena, teacher: Agent, hidden: int, steps: int, seed: int, say: Callable[[str], None]
 ) -> tuple[Ensemble, float | None]:
     pipeline, newest = teacher.pipeline, teacher.policy.members[-1]
-    rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+    rng = np.random.default_rng(seed)
     sizes = pipeline.size * pipeline.window, hidden, hidden, pipeline.scale.size
-    actor = Stack(Perceptron(sizes, layer_norm=True), generator)
-    optimiser = Adam(actor, 0)
+    student = Student(Perceptron(sizes, layer_norm=True), seed)
     seen, taught = torch.empty(0, sizes[0]), torch.empty(0, sizes[-1])
     driver, students = teacher.policy, []
     for turn in range(1, ROUNDS + 1):
@@ -103,11 +100,8 @@ def _teach(
         seen = torch.cat([seen, torch.tensor(newest.normaliser(windows)).flatten(1)])
         taught = torch.cat([taught, torch.tensor(np.array([teacher.policy(w) for w in windows]))])
         updates = max(steps // ROUNDS // STEPS_AN_UPDATE, 100)
-        for update in range(updates):
-            optimiser.rate = 3e-3 * (1 - update / updates)
-            rows = torch.randint(len(seen), (BATCH,), generator=generator)
-            optimiser.minimise((actor(seen[rows])[0].tanh() - taught[rows]).square().mean())
-        driver = Ensemble([Member(newest.normaliser, actor.weights(), step=newest.step)])
+        actor = student.fit(seen, taught, updates, 3e-3)
+        driver = Ensemble([Member(newest.normaliser, actor, step=newest.step)])
         students.append((driver, score := arena.play(driver, validation_seeds(5)).score))
         say(
             f"Round {turn} of {ROUNDS}: validation {'faulted' if score is None else f'{score:.5g}'}"

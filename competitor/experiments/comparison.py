@@ -132,5 +132,5 @@ def _time_to(score: float, runs: list[Run]) -> dict[str, Any]:
 
 
 def _task_began(run: Run) -> int:
-    staged = curriculum.env_args(run.config.run.stage[: run.stage])
+    staged = curriculum.changes_task(run.config.run.stage[: run.stage])
     return run.status().get("stage_began", 0) if staged else -1

@@ -43,6 +43,11 @@ class Moments:
         """Which columns have varied, beyond rounding."""
         return self.deviation > 1e-12 + 1e-7 * np.abs(self.mean)
 
+    def normaliser(self, unit: float = 1) -> Normaliser:
+        """A column that has not moved is divided by `unit`."""
+        scale = 1 / np.where(self.moved, self.deviation, unit)
+        return Normaliser(self.mean.astype(np.float32), scale.astype(np.float32))
+
 
 class Scales:
     """A critic's output `q` stands for the return `value_offset + reward_unit * q`."""
@@ -113,9 +118,6 @@ class Scales:
         self._derive()
 
     def _derive(self) -> None:
-        mean, deviation = self._observations.mean, self._observations.deviation
-        # A feature that has not moved is left in its own units.
-        scale = 1 / np.where(self._observations.moved, deviation, self._unit)
-        self.normaliser = Normaliser(mean.astype(np.float32), scale.astype(np.float32))
+        self.normaliser = self._observations.normaliser(self._unit)
         size = float(np.hypot(self._rewards.mean, self._rewards.deviation)[0])  # root mean square
         self.reward_unit = size if size > 1e-12 else 1.0

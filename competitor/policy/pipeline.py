@@ -1,6 +1,7 @@
 """The stages between a simulator and a policy: the same in training, validation and playback."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -122,7 +123,7 @@ class Controller:
         self.pipeline = pipeline
         self.policy = policy
         self._window = pipeline.sight()
-        self._decision = np.empty(0)
+        self._action: Any = None
         self._frames_left = 0
 
     def reset(self) -> None:
@@ -133,10 +134,12 @@ class Controller:
     def act(self, observation: Any) -> Any:
         """Call once for each simulator frame. The action is held through the frame skip."""
         if not self._frames_left:
-            self._decision = self.decide(self.pipeline.layout.flatten(observation))
+            decision = self.decide(self.pipeline.layout.flatten(observation))
+            self._action = self.pipeline.scale(decision)
             self._frames_left = self.pipeline.skip
         self._frames_left -= 1
-        return self.pipeline.scale(self._decision)
+        action = self._action  # copied, as some simulators change it in place
+        return action.copy() if isinstance(action, np.ndarray | np.generic) else deepcopy(action)
 
     def decide(self, frame: np.ndarray) -> np.ndarray:
         """One decision, from a flat observation to an action in [-1, 1]."""

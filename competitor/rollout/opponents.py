@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -57,7 +56,7 @@ class Opponent:
         both = Ensemble.from_data(self.content["policy"], self.arrays)
         pipeline, policy = for_player(whole, both, place)
         check_fit(pipeline, side.example, side.action_space)
-        return lambda: _holding(Controller(pipeline, policy))
+        return lambda: Controller(pipeline, policy).act
 
     def places(self, game: dict[str, Any]) -> list[int]:
         """The seats that it can take, of which there is one at least."""
@@ -78,19 +77,6 @@ class Opponent:
         if not found:
             raise AgentError(f"{self.name} can play neither side. {' '.join(troubles)}")
         return found
-
-
-def _holding(agent: Controller) -> Act:
-    """As its `act`, which works the action out anew at each frame."""
-    pipeline, held = agent.pipeline, list[Any]()
-
-    def act(observation: Any) -> Any:
-        if not held:
-            action = pipeline.scale(agent.decide(pipeline.layout.flatten(observation)))
-            held.extend([action] * pipeline.skip)
-        return copy(held.pop())
-
-    return act
 
 
 SELF = Opponent("self", key="self")  # the policy that is learning, with its exploration

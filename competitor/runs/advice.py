@@ -13,6 +13,25 @@ class Advice(NamedTuple):
     text: str
 
 
+WORTH = 1.1  # the least gain for which another machine is said to help
+
+
+def another_machine(summary: Mapping[str, Any]) -> dict[str, float] | None:
+    """The factors by which one more like the present ones would raise steps and updates a second.
+
+    The simulators would give that much more, if the trainer can collect it and still make the
+    fewest updates that its pace allows. The rest of its time goes to further updates.
+    """
+    trainer, work = shares(summary.get("recent_time", {}), TRAINER), summary.get("recent_work", {})
+    if not (trainer["learning"] and work.get("steps") and work["updates"] and summary["machines"]):
+        return None
+    needed = summary["fewest_updates_per_step"] * work["steps"] / work["updates"]
+    most = 1 / (trainer["learning"] * min(needed, 1) + trainer["collecting"] + trainer["saving"])
+    steps = max(min(1 + 1 / summary["machines"], most), 1)
+    left = 1 - trainer["collecting"] * steps - trainer["saving"]
+    return {"steps": round(steps, 2), "updates": round(min(steps, left / trainer["learning"]), 2)}
+
+
 def advise(summary: Mapping[str, Any], reproducible: bool) -> Advice:
     if summary.get("trouble"):
         return Advice("simulators", f"It has no simulator. {summary['trouble']}")
@@ -42,6 +61,15 @@ def advise(summary: Mapping[str, Any], reproducible: bool) -> Advice:
     else:
         limit = "both"
         said = ["The learner and the simulators are both busy. A faster run needs more of both."]
+    if gain := another_machine(summary):
+        said.append(
+            f"Another machine like these would give about {gain['steps']:.1f} times the steps a "
+            f"second, and {gain['updates']:.1f} times the updates."
+            if gain["steps"] >= WORTH
+            else f"Another machine would add about {gain['steps'] - 1:.0%} to its speed."
+        )
+    if limit != "learner" and simulators["acting"] > NOTABLE:
+        said.append(f"Acting takes {simulators['acting']:.0%} of them: raise --envs-per-worker.")
     if limit != "learner" and simulators["validating"] > NOTABLE:
         share = simulators["validating"]
         said.append(f"Validation takes {share:.0%} of the simulators: raise --validate-interval.")

@@ -15,6 +15,7 @@ class Clock:
     def __init__(self, totals: Mapping[str, float]) -> None:
         self._totals = dict.fromkeys(TRAINER + SIMULATORS, 0.0) | dict(totals)
         self._recent = dict.fromkeys(self._totals, 0.0)  # older seconds count for less
+        self._counts = {"steps": 0.0, "updates": 0.0}  # as recent
         self._lapped = self._ticked = time.monotonic()
 
     def lap(self, name: str) -> None:
@@ -28,14 +29,18 @@ class Clock:
             self._add("validating" if validating else name, spent)
             self._add("idle", -spent)
 
+    def count(self, name: str, number: int) -> None:
+        self._counts[name] += number
+
     def tick(self, simulators: int, warming_up: bool) -> None:
         passed, self._ticked = time.monotonic() - self._ticked, time.monotonic()
         self._add("idle", simulators * passed)
         fade = 0 if warming_up else math.exp(-passed / RECENT_SECONDS)
         self._recent = {name: seconds * fade for name, seconds in self._recent.items()}
+        self._counts = {name: count * fade for name, count in self._counts.items()}
 
     def summary(self) -> dict[str, Times]:
-        both = {"time": self._totals, "recent_time": self._recent}
+        both = {"time": self._totals, "recent_time": self._recent, "recent_work": self._counts}
         return {key: {n: round(max(s, 0), 3) for n, s in t.items()} for key, t in both.items()}
 
     def _add(self, name: str, seconds: float) -> None:

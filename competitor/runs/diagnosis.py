@@ -28,7 +28,8 @@ def diagnose(run: Run, status: dict[str, Any]) -> list[Disease]:
         rows = tables.read(run.path / tables.VALIDATIONS)
     except RunError:  # which a report names, and a resume mends
         return []
-    began = status.get("stage_began", 0)
+    entered = run.config.run.stage[: run.stage]  # for checkpoints that do not say when
+    began = status.get("stage_began", max((s.get("at_step", 0) for s in entered), default=0))
     rows = [
         {name: value for name, value in row.items() if value is not None}
         for row in rows

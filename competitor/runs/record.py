@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from competitor.config import curriculum
 from competitor.config.config import Config
 from competitor.memory.symmetry import Symmetry
 from competitor.policy.pipeline import Pipeline
@@ -32,8 +33,8 @@ class Record:
 
     @property
     def on_last_task(self) -> bool:
-        """Whether no later stage changes the env, after which scores would start afresh."""
-        return not any("env_args" in stage for stage in self.config.run.stage[self.stage :])
+        """Whether no later stage changes the task, after which scores would start afresh."""
+        return not curriculum.changes_task(self.config.run.stage[self.stage :])
 
     def to_data(self) -> dict[str, Any]:
         return {

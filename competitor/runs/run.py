@@ -8,7 +8,7 @@ from typing import Any
 
 from competitor import storage
 from competitor.errors import AgentError, RunError
-from competitor.runs.advice import advise
+from competitor.runs.advice import advise, another_machine
 from competitor.runs.agent import Agent
 from competitor.runs.lock import Lock, is_locked
 from competitor.runs.record import Record
@@ -134,6 +134,7 @@ class Run(Record):
             **dict(
                 zip(("limit", "advice"), advise(summary, self.config.run.reproducible), strict=True)
             ),
+            "another_machine": another_machine(summary),
             "snapshots": self.snapshots,
         }
 

@@ -64,11 +64,12 @@ def rows(path: Path, wanted: Sequence[str] | None = None) -> Iterator[Row]:
                 wanted = wanted or [*columns, *filter(is_figure, names)]
                 places = [(name, names.index(name)) for name in wanted if name in names]
                 missing = [name for name in columns if name not in names]
+                number = 0 if missing else names.index(columns[0])
                 for row in reader:
                     if missing:
                         raise storage.Damaged(f"it has no column {missing[0]}")
                     if len(row) >= len(names):
-                        if not row[names.index(columns[0])].strip().isdecimal():
+                        if not row[number].strip().isdecimal():
                             continue  # such as a line of averages
                         yield {name: _value(name, row[place].strip()) for name, place in places}
                     elif next(reader, None):  # or else it is still being written

@@ -32,9 +32,8 @@ def _built_in(env: Any, player: str) -> Act:
 class SlimeVolley:
     """In PettingZoo's Parallel API. Each sees the court as if from the right.
 
-    For shaping, `info` has `returned`, 1 when a ball that the player has touched crosses the net;
-    `drive`, its speed along the court then, over its height; and `missed_by`, how far from the
-    player a ball lands on its side, in the observation's units.
+    For shaping, `info` has `returned`, 1 when a ball that the player has touched crosses the net,
+    and `missed_by`, how far from the player a ball lands on its side, in the observation's units.
     """
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 30, "symmetric": True}
@@ -73,14 +72,14 @@ class SlimeVolley:
         ball = self._game.ball  # which a point replaces
         side = ball.x > 0
         point = self._game.step()
-        infos = {name: {"returned": 0, "drive": 0.0, "missed_by": 0.0} for name in self._bodies}
+        infos = {name: {"returned": 0, "missed_by": 0.0} for name in self._bodies}
         near = "right" if ball.x > 0 else "left"
         body = self._bodies[near]
         if point:
             infos[near]["missed_by"], self._toucher = abs(ball.x - body.x) / 10, ""
         elif side != (ball.x > 0):
             if self._toucher not in ("", near):
-                infos[self._toucher] |= {"returned": 1, "drive": abs(ball.vx) / ball.y}
+                infos[self._toucher]["returned"] = 1
             self._toucher = ""
         elif ball.getDist2(body) < (ball.r + body.r + TOUCH) ** 2:
             self._toucher = near

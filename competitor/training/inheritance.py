@@ -26,10 +26,14 @@ GENTLE = {"actor_lr": 1e-4, "discount": 0.99, "n_step": 3}
 STUDENT_WIDTH = 256
 
 
+def _check_memory(source: str, wanted: bool) -> None:
+    if wanted and not os.path.isdir(source):
+        raise SettingsError(f"--init-memory needs a run, and {source} is not one. Leave it out.")
+
+
 def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those that the old weights dictate or suggest. `given` ones must not clash with them."""
-    if with_memory and not os.path.isdir(source):
-        raise SettingsError(f"--init-memory needs a run, and {source} is not one. Leave it out.")
+    _check_memory(source, with_memory)
     agent = load_whole(source)
     newest, pixels = agent.policy.members[-1], agent.pipeline.pixels
     actor = newest.actor.spec
@@ -91,8 +95,7 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
 
 def settings_for_graph(source: str, with_memory: bool, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those under which an ONNX policy loses least. Any that were `given` win."""
-    if with_memory:
-        raise SettingsError(f"--init-memory needs a run, and {source} is not one. Leave it out.")
+    _check_memory(source, with_memory)
     algo = given.get("algo") or first_algorithm(chooses=False)
     if registry.find(algo).chooses:
         raise SettingsError(f"--algo {algo} has no actor to start from {source}. Leave it out.")

@@ -177,7 +177,8 @@ class Trainer:
             self._assign()
             clock.lap("collecting")
         if owed := self._updates_owed():
-            self.heads.learn(min(owed, TURN_UPDATES[self._settings.device]), self.steps)
+            self.heads.learn(updates := min(owed, TURN_UPDATES[self._settings.device]), self.steps)
+            clock.count("updates", updates)
         clock.lap("learning")
         self._checkpoints.spill()
         if time.monotonic() - self._ticked > min(TICK_SECONDS, self._settings.checkpoint_seconds):
@@ -251,6 +252,7 @@ class Trainer:
             self._validation.record(done)
         elif ending := self._collection.record(done):
             self._ended(ending, farm)
+        self._clock.count("steps", self.steps - before)
         if self.steps > before and not done.loss:
             self._fruitless_faults = 0
         if fault := done.fault:
@@ -334,6 +336,8 @@ class Trainer:
             "best_score": self._validation.best_score,
             "learner": self.heads.path,
             "simulators": len(self._crew.lanes),
+            "machines": self._crew.farms,
+            "fewest_updates_per_step": self._pace.ratio / self._pace.run_ahead,
             "reason": self.reason,
             "stage_began": self._stage_began,
             **self._journal.summary(),
@@ -368,8 +372,7 @@ class Trainer:
             self._league.restore(content["league"], arrays)
         entered = self._settings.stage[content.get("stage", 0) : self._run.stage]
         self._stage_began = summary["steps"] if entered else summary.get("stage_began", 0)
-        afresh = any(stage.keys() & {"env_args", "action_repeat"} for stage in entered)
-        self._validation.restore(content["validation"], afresh)
+        self._validation.restore(content["validation"], curriculum.changes_task(entered))
         if not all(map(curriculum.keeps_memory, entered)):
             ring.forget()
         self._rng.bit_generator.state = content["rng"]

@@ -12,8 +12,7 @@ import torch
 from competitor.errors import AgentError
 from competitor.evaluation.contenders import read_onnx
 from competitor.evaluation.trial import TRAINING_SEEDS
-from competitor.learners.adam import Adam
-from competitor.learners.stack import Stack
+from competitor.learners.imitation import Student
 from competitor.memory.scales import Moments
 from competitor.policy.ace import Ensemble, Member
 from competitor.policy.normaliser import Normaliser
@@ -31,7 +30,7 @@ from envfarm.envs.layout import Layout
 
 ROUNDS = 4
 MOST_STEPS, FEWEST_STEPS = 5000, 100  # in a round, which is otherwise a fortieth of the run's
-UPDATES, BATCH = 1500, 256  # in a round
+UPDATES = 1500  # in a round
 NOISE = 0.1  # on the driver's actions
 AGREEING = 1e-3  # the mean gap in [-1, 1], for weights to be taken as they are
 WIDER = 3  # statistics this much wider than those seen, so that the clip cuts off little
@@ -74,8 +73,7 @@ def take_over(source: str, env: LeasedEnv, record: Record, say: Callable[[str], 
     steps = min(max(s.steps // 40, FEWEST_STEPS), MOST_STEPS)
     windows, taught = _watch(env, record, teacher, None, steps, rng)
     (moments := Moments(pipeline.size, np.inf)).add(windows[:, -1])
-    spread = np.where(moments.moved, moments.deviation, 1)
-    normaliser = Normaliser(moments.mean.astype(np.float32), (1 / spread).astype(np.float32))
+    normaliser = moments.normaliser()
     sizes = pipeline.size * pipeline.window, *[own.hidden] * own.layers, pipeline.scale.size
     spec = Perceptron(sizes, own.layer_norm)
     if copied := _copied(teacher.graph, spec, normaliser):
@@ -84,16 +82,10 @@ def take_over(source: str, env: LeasedEnv, record: Record, say: Callable[[str], 
             say(f"Took over the weights of {source}.")
             return copied
     say(f"Distilling {source}, which is not shaped as this run's actor is.")
-    generator = torch.Generator().manual_seed(s.seed)
-    actor = Stack(spec, generator)
-    optimiser = Adam(actor, 0)
+    pupil = Student(spec, s.seed)
     for turn in range(1, ROUNDS + 1):
         seen, wanted = torch.tensor(normaliser(windows)).flatten(1), torch.tensor(taught)
-        for update in range(updates := min(UPDATES, 3 * steps)):
-            optimiser.rate = 2e-3 * (1 - update / updates)
-            rows = torch.randint(len(seen), (BATCH,), generator=generator)
-            optimiser.minimise((actor(seen[rows])[0].tanh() - wanted[rows]).square().mean())
-        student = Member(normaliser, actor.weights())
+        student = Member(normaliser, pupil.fit(seen, wanted, min(UPDATES, 3 * steps), 2e-3))
         if turn < ROUNDS:
             more = _watch(env, record, teacher, Ensemble([student]), steps, rng)
             windows, taught = map(np.concatenate, zip((windows, taught), more, strict=True))

@@ -18,7 +18,7 @@ from competitor.report import charts
 from competitor.report.history import History, grouped
 from competitor.report.writing import write_report
 from competitor.runs import tables
-from competitor.runs.advice import advise
+from competitor.runs.advice import advise, another_machine
 
 NAME = "<b>$x^$ & co"
 
@@ -125,6 +125,8 @@ def test_status_tells_slow_simulators_from_a_slow_learner(tmp_path):
     waiting = competitor.train(TARGET, tmp_path / "a", **slow).status()
     assert waiting["limit"] == "simulators"
     assert "More --workers or farms would help" in waiting["advice"]
+    assert waiting["another_machine"]["steps"] > 1.3
+    assert "Another machine like these would give" in waiting["advice"]
     times = {"learning": 9, "collecting": 1, "simulating": 4, "idle": 16}
     limit, text = advise({"updates": 5, "recent_time": times}, reproducible=False)
     assert (limit, "wait for it 80% of the time" in text) == ("learner", True)
@@ -142,3 +144,19 @@ def test_status_gives_each_features_mean_and_spread_and_flags_the_constant(tmp_p
         r"observation\[0\] +1 +0  constant",
         succeeds("competitor", "status", run.path, "--features"),
     )
+
+
+@pytest.mark.parametrize(
+    ("machines", "learning", "updates", "gain"),
+    [
+        (1, 0.1, 100, (2, 2)),  # the learner has time for twice as much
+        (4, 0.1, 100, (1.25, 1.25)),
+        (1, 0.75, 100, (2, 1.2)),  # it makes fewer updates for each step
+        (1, 0.95, 50, (1, 1)),  # it already makes the fewest
+    ],
+)
+def test_what_another_machine_adds_is_bounded_by_the_learner(machines, learning, updates, gain):
+    times = {"learning": learning, "collecting": 0.05, "waiting": 0.95 - learning}
+    summary = {"recent_time": times, "recent_work": {"steps": 100, "updates": updates}}
+    found = another_machine(summary | {"machines": machines, "fewest_updates_per_step": 0.5})
+    assert (found["steps"], found["updates"]) == gain
