@@ -1,4 +1,4 @@
-"""Time a DDPG update on one core, against what its matrix products alone would take.
+"""Time a DDPG update on one core and on two, against what its matrix products alone would take.
 
 Where there is a GPU, the update is timed on that too.
 
@@ -15,11 +15,11 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from competitor.learners.ddpg import DDPGSettings
+from competitor.learners.ddpg import ALGORITHMS, DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 
-UPDATES = 50  # in one call, about as in training
+UPDATES = 8  # in one call, as in training
 
 
 def seconds(
@@ -54,14 +54,14 @@ def update_flops(s: DDPGSettings, inputs: int, actions: int) -> float:
     def train(layers: list[int]) -> int:  # forward, slopes of weights, slopes of hidden inputs
         return 2 * sum(layers) + sum(layers[1:])
 
-    targets = sum(actor) + s.critics * sum(critic)
+    targets = sum(actor) + s.critics * sum(critic) * (1 + s.batch_norm)
     judge = s.critics * (sum(critic) + sum(critic[1:]) + wide * actions)
     products = targets + s.critics * train(critic) + (train(actor) + judge) / s.actor_delay
     return 2 * s.batch_size * products
 
 
 def time_update(
-    settings: DDPGSettings, inputs: int, actions: int, device: str
+    settings: DDPGSettings, inputs: int, actions: int, device: str, threads: int
 ) -> tuple[str, float]:
     rng = np.random.default_rng(0)
     size = UPDATES, settings.batch_size
@@ -73,28 +73,30 @@ def time_update(
         np.full(size, settings.discount, np.float32),
     )
     learner = DDPG(settings, inputs, actions, 0, device)
-    clock = time.thread_time if device == "cpu" else time.perf_counter  # `learn` waits for the GPU
-    return learner.path, seconds(lambda: learner.learn(batches, rng), 7, clock) / UPDATES
+    learner.threads = threads
+    clock = time.thread_time if (device, threads) == ("cpu", 1) else time.perf_counter
+    return learner.path, seconds(lambda: learner.learn(batches, rng), 41, clock) / UPDATES
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--inputs", type=int, default=22, help="default: Walker2D's")
     parser.add_argument("--actions", type=int, default=6, help="default: Walker2D's")
+    parser.add_argument("--algo", choices=ALGORITHMS, default="ddpg")
     parser.add_argument("settings", nargs="*", metavar="SETTING=VALUE", help="as in a TOML file")
     args = parser.parse_args()
-    settings = DDPGSettings(**tomllib.loads("\n".join(args.settings)))
+    given = tomllib.loads("\n".join(args.settings))
+    settings = DDPGSettings.pick({**ALGORITHMS[args.algo].defaults, **given})
 
     torch.set_num_threads(1)
     rate, flops = matrix_rate(), update_flops(settings, args.inputs, args.actions)
     floor = flops / rate
     print(f"{floor * 1e3:7.2f} ms         {flops / 1e6:.0f} MFLOP at {rate / 1e9:.0f} GFLOP/s")
-    for fused, device in [(True, "cpu"), (False, "cpu")] + [
-        (False, "cuda")
-    ] * torch.cuda.is_available():
+    ways = [(True, "cpu", 1), (True, "cpu", 2), (False, "cpu", 1)]
+    for fused, device, threads in ways + [(False, "cuda", 1)] * torch.cuda.is_available():
         chosen = dataclasses.replace(settings, fused=fused)
-        path, cost = time_update(chosen, args.inputs, args.actions, device)
-        print(f"{cost * 1e3:7.2f} ms {cost / floor:6.2f}x {path}")
+        path, cost = time_update(chosen, args.inputs, args.actions, device, threads)
+        print(f"{cost * 1e3:7.2f} ms {cost / floor:6.2f}x {path}" + ", two threads" * (threads > 1))
 
 
 if __name__ == "__main__":

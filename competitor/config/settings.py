@@ -148,6 +148,9 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
 
     # Pace
     warmup: int = setting(2500, "steps of random actions before learning starts", low=0)
+    warmup_hold: int = setting(
+        1, "each of its episodes holds them for up to this many decisions", low=1, high=1000
+    )
     updates_per_step: float = setting(
         1.0, "the most updates for each step", low=0.001, high=1000, resumable=True
     )

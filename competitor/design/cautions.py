@@ -69,14 +69,11 @@ def about_herds(env: LeasedEnv, config: Config) -> Iterator[str]:
         yield f"Each worker plays one env at a time {reason}."
 
 
-def about_settings(
-    config: Config, given: Collection[str], on_farms: bool, path: str
-) -> Iterator[str]:
-    """Those that were `given`, and have no effect. `path` is how the learner computes."""
+def about_settings(config: Config, given: Collection[str], on_farms: bool) -> Iterator[str]:
+    """Those that were `given`, and have no effect."""
     s = config.run
     for names, idle, when in (
         ("mirror_pairs mirror_flip", not s.mirror, "without --mirror"),
-        ("threads", s.threads > 1 and "torch" not in path, f"on the {path}"),
         ("fused", config.own.get("fused") and s.device != "cpu", "on a GPU"),
         ("vote", s.ace < 2 and s.heads == 1, "with one actor"),
         (

@@ -54,6 +54,8 @@ def suggestions(env: LeasedEnv, s: RunSettings, given: Collection[str]) -> dict[
         for name, algorithm in registry.built_in().items():
             if algorithm.claims and algorithm.claims(situation):
                 found["algo"] = name
+        chosen = registry.find(s.algo if "algo" in given else found["algo"])
+        found |= chosen.suits(situation) if chosen.suits else {}
     return found
 
 

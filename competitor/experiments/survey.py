@@ -19,7 +19,7 @@ SWEEP, GROUP = "sweep.json", "group.json"  # which mark such folders
 
 # These change nothing that a run learns, or how it is scored.
 INCIDENTAL = (
-    *("seed", "env-arg seed", "checkpoint_seconds", "film", "track", "keep_snapshots"),
+    *("seed", "env-arg seed", "checkpoint_seconds", "film", "track", "threads", "keep_snapshots"),
     *("check", "check_interval", "check_episodes"),
     *("step_timeout", "recycle_memory", "recycle_steps", "recycle_episodes"),
 )

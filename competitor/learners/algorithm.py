@@ -19,7 +19,7 @@ CHOOSING = {  # the defaults that suit them
 
 
 class Situation(NamedTuple):
-    """A new run on continuous actions, for which no --algo was named."""
+    """A new run on continuous actions."""
 
     actions: int
     decisions: float  # in the longest episode; 0 if the env declares no limit
@@ -43,6 +43,9 @@ class Algorithm:
     unused: tuple[str, ...] = ()  # run settings that mean nothing to it
     rank: int = 100  # of those that suit an env, the lowest is its default
     claims: Callable[[Situation], bool] | None = None  # where it is the default, whatever its rank
+    suits: Callable[[Situation], Mapping[str, Any]] | None = (
+        None  # defaults that depend on the task
+    )
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.learner) if isinstance(self.learner, str) else self.learner

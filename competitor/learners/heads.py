@@ -47,6 +47,9 @@ class Heads:
             algorithm.load()(own, *sizes, each, s.device, self._view)
             for each in np.random.SeedSequence(seed).generate_state(s.heads).tolist()
         ]
+        for learner in self.learners:
+            if hasattr(learner, "threads"):
+                learner.threads = s.threads
         self.path: str = getattr(self.learners[0], "path", type(self.learners[0]).__name__)
         self._algorithm, self._averaging, self._rng = algorithm, s.averaging, rng
         self._target_rate = own.target_rate
@@ -116,6 +119,8 @@ class Heads:
         """Start from an actor that has no critic. Its statistics stay, as it depends on them."""
         if not hasattr(self.learners[0], "pull"):
             raise SettingsError("This learner cannot start from an ONNX file. Leave --algo out.")
+        if newcomer.encoder:
+            raise SettingsError("An encoder comes with its critic. Leave --batch-norm out.")
         self._anchor = newcomer.actor
         self.memory.scales.inherit(newcomer.normaliser, 10**15)
         for head in range(len(self.learners)):
@@ -152,6 +157,8 @@ class Heads:
     def inherit(self, members: Sequence[Member]) -> None:
         """Start each head from one of these, in turn, with the statistics of the first."""
         first = members[0]
+        if not getattr(self.learners[0], "can_adopt", lambda _: True)(first):
+            return self.take_in(first)
         mean, scale = first.normaliser
         if first.shared:  # whose tasks may have been others
             old, new = first.actor.spec.count, self._view.tasks

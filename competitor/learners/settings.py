@@ -18,7 +18,13 @@ class HeadSettings(Settings):
         resumable=True,
     )
     device: str = setting("cpu", "where the learner runs", choices=("cpu", "cuda"), resumable=True)
-    threads: int = setting(1, "torch's threads in the learner", low=1, high=256, resumable=True)
+    threads: int | None = setting(
+        None,
+        "the learner's threads (default: one, or two in the kernel while that is faster)",
+        low=1,
+        high=256,
+        resumable=True,
+    )
 
 
 @dataclass(frozen=True)

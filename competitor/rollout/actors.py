@@ -21,6 +21,19 @@ LOG_MIDDLE, LOG_REACH = -1, 3  # of the log deviations of a stochastic actor
 Act = Callable[[Ensemble, np.ndarray], np.ndarray]  # the newest policy and a window, to an action
 
 
+def at_random(size: int, hold: float | None, rng: np.random.Generator) -> Callable[[], np.ndarray]:
+    """Actions that each last for `hold` decisions, on average."""
+    action = None
+
+    def draw() -> np.ndarray:
+        nonlocal action
+        if action is None or not hold or rng.random() * hold < 1:
+            action = rng.uniform(-1, 1, size).astype(np.float32)
+        return action
+
+    return draw
+
+
 @dataclass(frozen=True)
 class Actor:
     """This one acts as the policy does. An actor travels as its `kind` and its fields."""

@@ -1,9 +1,12 @@
 """The actions of many episodes at once. Gaussian noise on one actor takes one batched pass."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from competitor.policy.ace import Ensemble
-from competitor.rollout.actors import Act, ActionNoise, Actor, Stochastic, spread_out
+from competitor.rollout.actors import Act, ActionNoise, Actor, Stochastic, at_random, spread_out
+from competitor.rollout.messages import Start
 
 _BATCHED = (Actor, ActionNoise, Stochastic)
 
@@ -14,13 +17,15 @@ class Chorus:
     def __init__(self, count: int, actions: int) -> None:
         self._rng: np.random.Generator | None = None
         self._acts: dict[int, Act] = {}
+        self._draws: dict[int, Callable[[], np.ndarray]] = {}
         self._apart: set[int] = set()  # the places whose actors are not batched
         self._level, self._keep = np.zeros((2, count, 1), np.float32)
         self._stochastic = np.zeros((count, 1), bool)
         self._noise = np.zeros((count, actions), np.float32)
 
-    def begin(self, place: int, actor: Actor, seed: int) -> None:
-        rng = self._rng = self._rng or np.random.default_rng([seed, 1])
+    def begin(self, place: int, start: Start) -> None:
+        rng = self._rng = self._rng or np.random.default_rng([start.seed, 1])
+        actor, self._draws[place] = start.actor, at_random(self._noise.shape[1], start.hold, rng)
         self._acts[place] = actor.begin(rng)
         (self._apart.discard if type(actor) in _BATCHED else self._apart.add)(place)
         self._level[place] = actor.level if type(actor) is ActionNoise else 0
@@ -30,11 +35,9 @@ class Chorus:
 
     def __call__(self, policy: Ensemble | None, places: list[int], seen: np.ndarray) -> np.ndarray:
         """[places, window, features] to [places, actions]. With no policy, they are random."""
-        assert self._rng
-        shape = len(places), self._noise.shape[1]
         if policy is None:
-            return self._rng.uniform(-1, 1, shape).astype(np.float32)
-        member = policy.members[0]
+            return np.array([self._draws[place]() for place in places])
+        member, shape = policy.members[0], (len(places), self._noise.shape[1])
         if policy.actors > 1 or member.choice or member.encoder:
             actions, apart = np.empty(shape, np.float32), set(places)
         else:

@@ -65,7 +65,7 @@ class Herd:
         for place, turn in zip(ready, turns, strict=False):
             self.playing[place], runner = turn, self._runners[place]
             runner.begin(starts[turn].seed)
-            self._chorus.begin(place, starts[turn].actor, starts[turn].seed)
+            self._chorus.begin(place, starts[turn])
             if runner.bout.end:
                 chunks.append(self._chunk(place))
 

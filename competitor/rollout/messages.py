@@ -47,6 +47,7 @@ class Start:
     film: bool = False
     log: bool = False  # note every decision, in each chunk's `log`
     cast: Cast = field(default_factory=Cast)  # in a game
+    hold: float | None = None  # the decisions for which a random action lasts, on average
 
     def to_data(self) -> dict[str, Any]:
         data = {name: value for name, value in vars(self).items() if value is not None}
@@ -63,7 +64,7 @@ class Start:
             actor = Actor.from_data({"kind": kind, "level": data["noise"]})
         film, log = (data.get(name, False) for name in ("film", "log"))
         cast = Cast.from_data(data.get("cast", []))
-        return cls(data["seed"], actor, data.get("appraise"), film, log, cast)
+        return cls(data["seed"], actor, data.get("appraise"), film, log, cast, data.get("hold"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,14 +2,14 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from competitor.policy.ace import Ensemble
-from competitor.rollout.actors import Act
+from competitor.rollout.actors import at_random
 from competitor.rollout.bout import TERMINAL, WHOLE
 from competitor.rollout.double import Double
 from competitor.rollout.herd import Herd
@@ -109,7 +109,7 @@ class Rollout:
 
     def _begin(self, start: Start) -> None:
         self._rng = np.random.default_rng([start.seed, 1])  # not the env's own stream
-        self._act = start.actor.begin(self._rng)
+        self._decide = self._decider(start)
         self._held: list[Chunk] = []
         self._infos: list[dict[str, Any]] = []
         self._watchers: list[Watcher] = [Camera(self._simulator)] if start.film else []
@@ -132,20 +132,19 @@ class Rollout:
         self._bench.call(start.cast, self._setup.frame_limit)
         if not (start.cast.opponent and start.cast.opponent.key == SELF.key):
             return None
-        decide = partial(self._decide, start.actor.begin(self._rng))
         game = self._simulator.innermost
-        return Double(self._seat, game, self._pipeline, self._setup.shaping, decide)
+        return Double(self._seat, game, self._pipeline, self._setup.shaping, self._decider(start))
 
-    def _decide(self, act: Act, window: np.ndarray) -> np.ndarray:
-        if self._policy:
-            return act(self._policy, window)
-        return self._rng.uniform(-1, 1, self._pipeline.scale.size).astype(np.float32)
+    def _decider(self, start: Start) -> Callable[[np.ndarray], np.ndarray]:
+        act = start.actor.begin(self._rng)
+        draw = at_random(self._pipeline.scale.size, start.hold, self._rng)
+        return lambda window: act(self._policy, window) if self._policy else draw()
 
     def _advance(self, steps: int, record: bool, deadline: float) -> Chunk:
         runner, bout, scale = self._runner, self._runner.bout, self._pipeline.scale
         simulating = 0.0
         for _ in range(0 if bout.end else steps):
-            action = self._decide(self._act, seen := runner.seen)
+            action = self._decide(seen := runner.seen)
             before = time.perf_counter()
             try:
                 reward = runner.step(action, scale(action), record)

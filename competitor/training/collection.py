@@ -151,10 +151,12 @@ class Collection:
             if draw < s.parameter_noise_share and not self._warming_up:
                 actor = ParameterNoise(actor.level)
         seed = int(rng.integers(*TRAINING_SEEDS))
+        # Spread evenly over the logarithm, from 1 to the most.
+        hold = s.warmup_hold ** rng.random() if s.warmup_hold > 1 and self._warming_up else None
         if not self._league:
-            return Start(seed, actor)
+            return Start(seed, actor, hold=hold)
         opponent, places = self._league.draw(rng)
-        return Start(seeds_for(places, seed, 1)[0], actor, cast=Cast(opponent))
+        return Start(seeds_for(places, seed, 1)[0], actor, cast=Cast(opponent), hold=hold)
 
     def record(self, done: Done) -> Ending | None:
         """`done` is of one episode, which this returns if it is over."""

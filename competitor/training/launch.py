@@ -157,13 +157,13 @@ class _Launch:
             if p.origin and is_onnx(p.origin["source"]) and not (p.old and p.old.manifest()):
                 from competitor.training.takeover import take_over
 
-                with devices.threads(s.threads):
+                with devices.threads(s.threads or 1):
                     tell = partial(say, quiet=self._quiet)
                     newcomer = take_over(p.origin["source"], envs[0], record, tell)
             size = s.workers or (len(envs) if s.reproducible else leases.most)
             with (
                 Crew(envs, size, leases, setup, s.reproducible) as crew,
-                devices.threads(s.threads),
+                devices.threads(s.threads or 1),
             ):
                 reason = self._train(p, record, crew, envs[0], newcomer)
         return "" if reason == STAGE else reason
@@ -212,7 +212,7 @@ class _Launch:
                 storage.replace(file, before) if before is not None else file.unlink()
                 raise
             given = {} if p.old and p.old.stage != p.stage else self._request.settings
-            idle = cautions.about_settings(run.config, given, bool(p.farm), trainer.heads.path)
+            idle = cautions.about_settings(run.config, given, bool(p.farm))
             run.notes = [*p.notes, *idle, *trainer.notes]
             if first:
                 self._track(run)

@@ -23,12 +23,22 @@ class DDPGSettings(ActorSettings, ReplaySettings):
         low=0.02,
         high=0.45,
     )
+    batch_norm: bool = setting(False, "the critics have BatchNorm, and weights of a fixed length")
+    gate_pace: float = setting(
+        0.0,
+        "learn a factor on each input, at this many times the learning rate; 0 for none",
+        low=0,
+        high=100,
+    )
     critics: int = setting(2, "critics trained side by side", low=1, high=16)
     quantiles: int = setting(16, "outputs of each critic; 1 is a plain Q value", low=1, high=256)
 
     # Targets
     dropped_quantiles: int = setting(
         0, "highest of the critics' pooled outputs left out of the target", low=0
+    )
+    dropped_for_falls: int = setting(
+        0, "up to this many more of them, the more often episodes terminate", low=0
     )
     target_noise: float = setting(
         0.1, "noise on the target's action", low=0, high=1, resumable=True
@@ -68,14 +78,13 @@ CLASSIC: dict[str, Any] = {
     "saturation_penalty": 0.0,
 }
 
-# For big bodies: a stochastic actor with wide, truncated quantile critics (arXiv 2005.04269).
+# For big bodies: a stochastic actor with truncated quantile critics (arXiv 2005.04269).
 TQC: dict[str, Any] = {
-    "critic_hidden": 256,
-    "deviation": 0.08,  # with more, a cheetah learns to slide on its back
-    "warmup": 10_000,
-    "discount": 0.99,
-    "n_step": 3,
-    "dropped_quantiles": 4,
+    "batch_norm": True,
+    "gate_pace": 10.0,
+    "deviation": 0.1,  # with much more, a cheetah learns to slide on its back
+    "dropped_quantiles": 1,
+    "dropped_for_falls": 9,
     "saturation_penalty": 0.0,
     "noise_correlation": 0.0,
 }
@@ -84,15 +93,31 @@ _OF_DDPG = {"noise", "parameter_noise_share", "target_noise", "critics", "quanti
 
 
 def _is_big(s: Situation) -> bool:
-    return (
-        s.actions >= 6 and s.decisions >= 1000 and s.steps >= 50_000 and not _OF_DDPG & {*s.given}
-    )
+    big = s.actions >= 30 or (s.actions >= 6 and s.decisions >= 1000)
+    return big and s.steps >= 50_000 and not _OF_DDPG & {*s.given}
+
+
+def _by_length(s: Situation) -> dict[str, Any]:
+    """The longer its episodes, the further it looks ahead."""
+    decisions = s.decisions or 1000
+    return {
+        "discount": round(min(max(1 - 2.5 / decisions, 0.95), 0.98), 3),
+        "n_step": min(max(int(decisions // 50), 1), 3),
+        "warmup": min(5000, max(s.steps // 10, 100)),
+    }
+
+
+def _for_a_far_goal(s: Situation) -> dict[str, Any]:
+    """With a long time for few actions, reward may lie where jitter on the spot never gets."""
+    if s.actions > 2 or s.decisions < 500 or s.steps < 20_000 or "hindsight" in s.given:
+        return {}
+    return {"warmup": min(10_000, s.steps // 3), "warmup_hold": 64, "discount": 0.99, "n_step": 5}
 
 
 _LEARNER = f"{__name__}.update:DDPG"
 _PLAIN_RUN = {"recency": 0, "centre_rewards": False, "averaging": 0}
 ALGORITHMS = {
-    "ddpg": Algorithm(_LEARNER, DDPGSettings, rank=1),
-    "tqc": Algorithm(_LEARNER, DDPGSettings, TQC, rank=7, claims=_is_big),
+    "ddpg": Algorithm(_LEARNER, DDPGSettings, rank=1, suits=_for_a_far_goal),
+    "tqc": Algorithm(_LEARNER, DDPGSettings, TQC, rank=7, claims=_is_big, suits=_by_length),
     "classic-ddpg": Algorithm(_LEARNER, DDPGSettings, CLASSIC | _PLAIN_RUN, rank=2),
 }

@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import functools
 import importlib.util
+import time
 from collections.abc import Sequence
 from ctypes import c_double, c_int64, c_void_p
 from typing import Any
@@ -12,9 +13,12 @@ import numpy as np
 from torch import Tensor
 
 from competitor.learners import adam
+from competitor.learners.conditioned import REACH, RUNNING_RATE
 from competitor.learners.ddpg.entropy import RATE
+from competitor.learners.ddpg.threads import Threads
 from competitor.policy.spec import LAYER_NORM_EPSILON, Perceptron
 from competitor.settings import flag
+from envfarm.limits import cores
 
 MAX_DEPTH = 9
 
@@ -29,7 +33,7 @@ SUPPORTED = {
     *("target_noise", "target_actor", "tau", "actor_lr", "critic_lr", "actor_delay"),
     *("saturation_penalty", "fused", "discount", "batch_size", "n_step"),
     *("priority", "priority_correction", "hindsight", "hindsight_goals"),
-    *("critic_hidden", "deviation"),
+    *("critic_hidden", "deviation", "batch_norm", "gate_pace", "dropped_for_falls"),
 }
 
 
@@ -41,13 +45,15 @@ class _Layer(ctypes.Structure):
     _fields_ = (
         *((name, c_int64) for name in ("inputs", "outputs")),
         *((name, _Parameter) for name in ("weight", "bias", "gain", "shift")),
+        *((name, c_void_p) for name in ("running_mean", "running_variance")),
     )
 
 
 class _Stack(ctypes.Structure):
     _fields_ = (
         *((name, c_int64) for name in ("count", "depth")),
-        *((name, c_double) for name in ("rate", "beta1", "beta2", "epsilon")),
+        *((name, c_double) for name in ("rate", "beta1", "beta2", "epsilon", "gate_pace")),
+        ("gate", _Parameter),
         ("layers", _Layer * MAX_DEPTH),
     )
 
@@ -55,8 +61,9 @@ class _Stack(ctypes.Structure):
 class _Learner(ctypes.Structure):
     _fields_ = (
         *((name, _Stack) for name in ("actor", "critics")),
-        *((name, c_int64) for name in ("batch", "dropped_quantiles", "actor_delay")),
-        *((name, c_double) for name in ("tau", "saturation_penalty", "layer_norm_epsilon")),
+        *((name, c_int64) for name in ("batch", "threads", "dropped_quantiles", "actor_delay")),
+        *((name, c_double) for name in ("tau", "saturation_penalty", "norm_epsilon")),
+        *((name, c_double) for name in ("running_rate", "reach")),
         ("log_temperature", c_void_p),
         *((name, c_double) for name in ("entropy", "temperature_rate")),
     )
@@ -103,23 +110,29 @@ class Kernel:
     def __init__(self, learner: Any) -> None:
         s, library = learner.settings, _library()
         assert library is not None
+        self._threads = Threads() if cores() > 1 and s.critics > 1 else None
         self._learn = _entry(library)
         self._learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 9]
         self._learner = _Learner(
-            _describe("actor", learner.actor.spec, learner.tensors, s.actor_lr),
-            _describe("critics", learner.critics.spec, learner.tensors, s.critic_lr),
+            _describe("actor", learner.actor.spec, learner.tensors, s.actor_lr, s.gate_pace),
+            _describe("critics", learner.critics.spec, learner.tensors, s.critic_lr, s.gate_pace),
             s.batch_size,
+            1,
             s.dropped_quantiles,
             s.actor_delay,
             s.tau,
             s.saturation_penalty,
             LAYER_NORM_EPSILON,
+            RUNNING_RATE,
+            REACH if s.batch_norm else 1,
             learner.temperature and learner.temperature.log.data_ptr(),
             *((learner.temperature.target, RATE) if learner.temperature else (0, 0)),
         )
 
-    def learn(self, done: int, arrays: Sequence[np.ndarray]) -> tuple[float, float, np.ndarray]:
-        """Make one update for each batch, without the GIL.
+    def learn(
+        self, done: int, arrays: Sequence[np.ndarray], dropped: int, threads: int | None
+    ) -> tuple[float, float, np.ndarray]:
+        """Make one update for each batch, without the GIL. `threads` may be left to it.
 
         `arrays` are the fields of a `Batches` with their shapes checked, the target noise and the
         importance weights. Returns the last mean Q and critic loss, and each transition's error.
@@ -128,18 +141,31 @@ class Kernel:
         count, self._learner.batch, _ = arrays[0].shape
         report = (c_double * 2)()
         arrays = [*arrays, errors := np.empty_like(arrays[-1])]
+        chooser = None if threads else self._threads
+        threads = chooser.choose(count) if chooser else threads or 1
+        self._learner.dropped_quantiles, self._learner.threads = dropped, threads
+        began = time.perf_counter()
         if not self._learn(self._learner, done, count, *(a.ctypes.data for a in arrays), report):
             raise MemoryError("There is not enough memory for an update.")
+        if chooser:
+            chooser.record(threads, count, time.perf_counter() - began)
         return report[0], report[1], errors
 
 
-def _describe(role: str, spec: Perceptron, tensors: dict[str, Tensor], rate: float) -> _Stack:
-    stack = _Stack(spec.count, len(spec.layers), rate, *adam.BETAS, adam.EPSILON)
-    for layer in spec.layers:
-        parameters = []
-        for name in layer.names:
-            parts = ("", ".slow", ".exp_avg", ".exp_avg_sq", ".step")
-            found = (tensors.get(f"{role}.{name}{part}") for part in parts)
-            parameters.append(_Parameter(*(None if t is None else t.data_ptr() for t in found)))
-        stack.layers[layer.number] = _Layer(layer.inputs, layer.outputs, *parameters)
+def _describe(
+    role: str, spec: Perceptron, tensors: dict[str, Tensor], rate: float, gate_pace: float
+) -> _Stack:
+    def address(name: str) -> int | None:
+        return tensors[key].data_ptr() if (key := f"{role}.{name}") in tensors else None
+
+    def parameter(name: str) -> _Parameter:
+        parts = ("", ".slow", ".exp_avg", ".exp_avg_sq", ".step")
+        return _Parameter(*(address(name + part) for part in parts))
+
+    terms = rate, *adam.BETAS, adam.EPSILON, gate_pace
+    stack = _Stack(spec.count, len(spec.layers), *terms, parameter("gate"))
+    for i, layer in enumerate(spec.layers):
+        parameters = (parameter(f"{name}{i}") for name in ("weight", "bias", "gain", "shift"))
+        running = address(f"mean{i}"), address(f"variance{i}")
+        stack.layers[i] = _Layer(layer.inputs, layer.outputs, *parameters, *running)
     return stack

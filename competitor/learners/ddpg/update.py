@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from competitor.learners.adam import Adam
+from competitor.learners.conditioned import BatchNormed, Gated
 from competitor.learners.ddpg import DDPGSettings, fused
 from competitor.learners.ddpg.entropy import Temperature, sample
 from competitor.learners.encoder import Encoder
 from competitor.learners.graphs import Graphed
 from competitor.learners.learner import Lesson, TorchLearner, View, follow
-from competitor.learners.stack import Stack
 from competitor.memory.batches import Batches, Extras
 from competitor.policy.ace import Member
 from competitor.policy.network import with_outputs
@@ -25,12 +25,18 @@ from competitor.policy.spec import Perceptron, Weights
 from competitor.rollout.actors import ActionNoise, Actor, Stochastic
 from competitor.rollout.settings import NoiseSettings
 
+# Values are too hopeful where a fall is always near, and caution only slows a body that has none.
+FALLING_STEPS = 200  # at a fall in this many steps, all of `dropped_for_falls` are dropped
+FALLING_RATE = 0.002  # at which their share in the batches is averaged, for each update
+
 
 class DDPG(TorchLearner):
     """Discrete actions are relaxed: the env takes the highest of the actor's outputs.
 
     An encoder learns from the critics' loss alone (arXiv 1910.01741).
     """
+
+    threads: int | None = 1  # of the kernel; None finds how many pay
 
     def __init__(
         self,
@@ -47,10 +53,13 @@ class DDPG(TorchLearner):
         self.encoder = Encoder(inputs, view or View(), generator).to(device)
         seen, hidden = self.encoder.size, [s.hidden] * s.layers
         outputs = 2 * actions if s.deviation else actions
-        self.actor = Stack(Perceptron((seen, *hidden, outputs), s.layer_norm), generator).to(device)
+        actor, gates = Perceptron((seen, *hidden, outputs), s.layer_norm), s.gate_pace > 0
+        self.actor = Gated(actor, generator, gates).to(device)
         hidden = [s.critic_hidden or s.hidden] * s.layers
         critics = Perceptron((seen + actions, *hidden, s.quantiles), s.layer_norm, s.critics)
-        self.critics = Stack(critics, generator).to(device)
+        self.critics = (BatchNormed if s.batch_norm else Gated)(critics, generator, gates).to(
+            device
+        )
         self.slow_encoder = copy.deepcopy(self.encoder)
         self.slow_critics = copy.deepcopy(self.critics)
         self.slow_actor = copy.deepcopy(self.actor) if s.target_actor else self.actor
@@ -59,14 +68,18 @@ class DDPG(TorchLearner):
             for modules in ([self.critics, self.encoder], [self.slow_critics, self.slow_encoder])
         )
         slow_actor = self.slow_actor if s.target_actor else None
-        self._actor_optimiser = self.keep("actor", Adam(self.actor, s.actor_lr), slow_actor)
+        paces = {"gate": s.gate_pace}
+        self._actor_optimiser = self.keep("actor", Adam(self.actor, s.actor_lr, paces), slow_actor)
         self._critic_optimiser = self.keep(
-            "critics", Adam(self._valuers, s.critic_lr), self._slow_valuers
+            "critics", Adam(self._valuers, s.critic_lr, paces), self._slow_valuers
         )
+        self.tensors |= {f"critics.{name}": held for name, held in self.critics.named_buffers()}
+        self._falling = torch.zeros(())  # the share of steps that are an episode's last
+        self.tensors |= {"falling": self._falling} if s.dropped_for_falls else {}
         self.temperature = Temperature(s.deviation, device) if s.deviation else None
         self.tensors |= {"log_temperature": self.temperature.log} if self.temperature else {}
         self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
-        self._graphs: dict[tuple[bool, int], Graphed] = {}
+        self._graphs: dict[tuple[bool, int, int], Graphed] = {}
         self._widths = inputs, actions
         self._kernel = None
         if self.device.type == "cuda":
@@ -85,25 +98,40 @@ class DDPG(TorchLearner):
         weight = np.ones(noise.shape[:2], np.float32)
         if extras and extras.weight is not None:
             weight *= extras.weight
+        dropped = self._dropped(batches)
         if self._kernel:
-            *report, missed = self._kernel.learn(self.updates, (*batches, noise, weight))
+            arrays = *batches, noise, weight
+            *report, missed = self._kernel.learn(self.updates, arrays, dropped, self.threads)
             self.updates += len(noise)
             return Lesson({"Q": report[0], "critic_loss": report[1]}, missed)
         tensors = [torch.as_tensor(a, device=self.device) for a in (*batches, noise, weight)]
         errors = torch.empty_like(tensors[-1])
         for turn, batch in enumerate(zip(*tensors, strict=True)):
             self.updates += 1
-            runner = self._runner(self.updates % self.settings.actor_delay == 0, batch)
+            runner = self._runner(self.updates % self.settings.actor_delay == 0, dropped, batch)
             q, loss, errors[turn] = runner(*batch)
         return Lesson({"Q": q.item(), "critic_loss": loss.item()}, errors.cpu().numpy())
 
+    def _dropped(self, batches: Batches) -> int:
+        s, (count, size) = self.settings, batches.discount.shape
+        if not s.dropped_for_falls:
+            return s.dropped_quantiles
+        share = float((batches.discount == 0).sum()) / (count * size * s.n_step)
+        rate = max(1 - (1 - FALLING_RATE) ** count, count / (self.updates + count))
+        falling = self._falling.item() + rate * (share - self._falling.item())
+        self._falling.fill_(falling)
+        more = round(s.dropped_for_falls * min(falling * FALLING_STEPS, 1))
+        return max(
+            min(s.dropped_quantiles + more, s.critics * s.quantiles // 2), s.dropped_quantiles
+        )
+
     def _runner(
-        self, actor_too: bool, batch: Sequence[Tensor]
+        self, actor_too: bool, dropped: int, batch: Sequence[Tensor]
     ) -> Callable[..., tuple[Tensor, ...]]:
-        update = partial(self._update, actor_too)
+        update = partial(self._update, actor_too, dropped)
         if self.device.type != "cuda":
             return update
-        key = actor_too, len(batch[0])
+        key = actor_too, dropped, len(batch[0])
         if key not in self._graphs:
             self._graphs[key] = Graphed(update, batch, self.tensors.values())
         return self._graphs[key]
@@ -122,6 +150,7 @@ class DDPG(TorchLearner):
     def _update(
         self,
         actor_too: bool,
+        dropped: int,
         observation: Tensor,
         action: Tensor,
         reward: Tensor,
@@ -138,21 +167,29 @@ class DDPG(TorchLearner):
             next_action = (
                 sample(raw, noise)[0] if s.deviation else (raw.tanh() + noise).clamp(-1, 1)
             )
-            future = self.slow_critics(torch.cat([next_observation, next_action], 1))
+            then = torch.cat([next_observation, next_action], 1)
+            if isinstance(slow := self.slow_critics, BatchNormed):
+                future = slow.beside(torch.cat([self.slow_encoder(observation), action], 1), then)
+            else:
+                future = slow(then)
             future = future.transpose(0, 1).flatten(1)  # [batch, critics * quantiles]
-            if s.dropped_quantiles:  # with two plain critics, dropping one is TD3's minimum
-                future = future.sort().values[:, : -s.dropped_quantiles]
+            if dropped:  # with two plain critics, dropping one is TD3's minimum
+                future = future.sort().values[:, :-dropped]
             target = reward[:, None] + discount[:, None] * future
 
         observation = self.encoder(observation)
-        q = self.critics(torch.cat([observation, action], 1))  # [critics, batch, quantiles]
+        normed = self.critics if isinstance(self.critics, BatchNormed) else None
+        now = torch.cat([observation, action], 1)
+        q = normed.learning(now) if normed else self.critics(now)  # [critics, batch, quantiles]
         critic_loss = (weight[:, None, None] * self._critic_losses(q, target)).mean()
         self._critic_optimiser.minimise(critic_loss)
+        follow(self._slow_valuers, self._valuers, s.tau)
 
         if actor_too:
+            if normed:
+                normed.project()
             self._actor_optimiser.minimise(self._actor_loss(observation.detach(), noise))
 
-        follow(self._slow_valuers, self._valuers, s.tau)
         if s.target_actor:
             follow(self.slow_actor, self.actor, s.tau)
         q = q.detach()
@@ -192,6 +229,11 @@ class DDPG(TorchLearner):
             means = with_outputs(parts["actor"], lambda array: array[..., : self._widths[1]].copy())
             parts |= {"actor": means, "explorer": parts["actor"]}
         return parts
+
+    def can_adopt(self, member: Member) -> bool:
+        """Whether its critic too. If not, `pull` takes its actor alone."""
+        alike = not member.critic or member.critic.spec.layer_norm == self.settings.layer_norm
+        return alike and not self.settings.batch_norm
 
     def adopt(self, member: Member) -> None:
         """Every quantile of every critic starts from the member's one Q value."""

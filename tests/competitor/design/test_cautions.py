@@ -14,7 +14,6 @@ from competitor.errors import SettingsError
         ({"env_args": {"shows": {"clock": 1e9 + 0.5, "x": 1}}}, "under 64 in clock."),
         ({"env_args": {"shows": {"x": 1, "task": "lift"}}}, "does not see task"),
         ({"mirror_pairs": "a=b"}, "--mirror-pairs has no effect without --mirror"),
-        ({"threads": 2}, "--threads has no effect on the fused kernel"),
         ({"vote": "mean", "ace": 0}, "--vote has no effect with one actor"),
     ],
 )

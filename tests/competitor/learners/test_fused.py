@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from competitor.learners.ddpg import CLASSIC, DDPGSettings, fused
+from competitor.learners.ddpg.threads import Threads
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches, Extras
 from competitor.settings import setting
@@ -48,7 +49,11 @@ def midway(learner):
             array += 7
         elif name.endswith(".exp_avg_sq"):
             array += rng.uniform(1e-5, 1e-4, array.shape)
-        elif not name.endswith(".exp_avg"):  # left at 0, so that it shows the gradients
+        elif "variance" in name:
+            array *= rng.uniform(0.5, 2, array.shape)
+        elif name != "falling" and not name.endswith(
+            ".exp_avg"
+        ):  # left at 0, so that it shows the gradients
             array += rng.normal(0, 0.1, array.shape)
     return state
 
@@ -60,6 +65,9 @@ def odd_settings(draw):
         "hidden": draw(st.integers(3, 50)),
         "critic_hidden": draw(st.none() | st.integers(3, 50)),
         "deviation": draw(st.sampled_from([None, 0.05, 0.3])),
+        "batch_norm": draw(st.booleans()),
+        "gate_pace": draw(st.sampled_from([0, 5])),
+        "dropped_for_falls": draw(st.sampled_from([0, 3])),
         "layers": draw(st.integers(1, 3)),
         "layer_norm": draw(st.booleans()),
         "critics": critics,
@@ -91,6 +99,7 @@ def each_width(request):
 @example({"layers": 8, "hidden": 16}, 17, 300, 1)
 @example({"hidden": 1, "layer_norm": False}, 1, 1, 1)
 def test_the_kernel_makes_the_same_updates_as_autograd(values, batch, inputs, actions):
+    assume(batch > 7 or not values.get("batch_norm"))  # or its slopes are nearly all rounding
     kernel, reference = (
         DDPG(DDPGSettings(**values, fused=on), inputs, actions, seed=0) for on in (True, False)
     )
@@ -106,6 +115,31 @@ def test_the_kernel_makes_the_same_updates_as_autograd(values, batch, inputs, ac
         change = np.abs(expected - start[name]).max()
         rounding = 4e-7 * np.abs(expected).max() + 1e-9
         assert np.abs(found[name] - expected).max() <= 1e-3 * change + rounding, name
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=15)
+@given(odd_settings(), st.integers(1, 150), st.integers(2, 4))
+def test_any_number_of_threads_gives_the_same_bits(values, batch, threads):
+    alone, together = (DDPG(DDPGSettings(**values), 13, 3, seed=0) for _ in range(2))
+    together.threads, batches = threads, random_batches(5, batch, 13, 3)
+    lessons = [one.learn(batches, np.random.default_rng(1)) for one in (alone, together)]
+    assert lessons[0].figures == lessons[1].figures
+    assert (lessons[0].errors == lessons[1].errors).all()
+    found = together.state()
+    assert [name for name, array in alone.state().items() if (array != found[name]).any()] == []
+
+
+def test_the_second_thread_is_used_only_while_it_pays():
+    chooser = Threads()
+
+    def share_with_two(cost):
+        chosen = []
+        for _ in range(800):
+            chosen.append(threads := chooser.choose(8))
+            chooser.record(threads, 8, cost if threads == 2 else 1)
+        return chosen[400:].count(2) / 400
+
+    assert [round(share_with_two(cost)) for cost in (0.55, 0.9, 0.6, 3)] == [1, 0, 1, 0]
 
 
 def test_a_run_may_change_path_at_each_resume():

@@ -35,7 +35,7 @@ def test_a_chorus_acts_as_its_actors_would_alone(actor):
     seen = np.random.default_rng(0).standard_normal((3, 2, 3), np.float32)
     chorus, places = Chorus(4, 2), [0, 1, 3]
     for place in places:
-        chorus.begin(place, actor if place == 3 else Actor(), seed=place)
+        chorus.begin(place, Start(place, actor if place == 3 else Actor()))
     together = np.array([chorus(policy, places, seen) for _ in range(3000)])
     assert np.abs(together[:, :2] - [policy(seen[0]), policy(seen[1])]).max() < 1e-5
     ours = together[:, 2]
