@@ -154,8 +154,12 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     updates_per_step: float = setting(
         1.0, "the most updates for each step", low=0.001, high=1000, resumable=True
     )
-    run_ahead: float = setting(
-        2.0, "simulators may outpace the learner by this factor", low=1, high=1e6, resumable=True
+    run_ahead: float | None = setting(
+        None,
+        "simulators may outpace the learner by this factor (default: 2, or more with many of them)",
+        low=1,
+        high=1e6,
+        resumable=True,
     )
     reproducible: bool = setting(False, "same seed, settings and workers give the same weights")
 

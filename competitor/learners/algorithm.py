@@ -41,6 +41,7 @@ class Algorithm:
     unit_rewards: bool = True  # it learns rewards brought to about unit size
     between: bool = False  # it needs the steps within an n-step return
     unused: tuple[str, ...] = ()  # run settings that mean nothing to it
+    lead: float = 2  # the least `run_ahead` that a run chooses by itself
     rank: int = 100  # of those that suit an env, the lowest is its default
     claims: Callable[[Situation], bool] | None = None  # where it is the default, whatever its rank
     suits: Callable[[Situation], Mapping[str, Any]] | None = (

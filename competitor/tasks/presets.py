@@ -19,6 +19,8 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "heading": ["qpos.root.q*", "qvel.root.*", "pelvis_vel", "other_pos", "other_vel"],
         "drop": ["qpos.root.x", "qpos.root.y", "qpos.root.qz", "pelvis_pos.x", "pelvis_pos.y"],
     },
+    # A muscle takes longer than one of these frames to answer.
+    r"myo(Hand|Leg)\w+-v0": {"action_repeat": 2},
     # The elbow's grader also clips actions to [0, 1], though the env declares [-1, 1].
     "myoElbowPose1D6MRandom-v0": {"stateless": True, "action_range": (0, 1)},
     # Every step costs, so values that start at 0 are hopeful, and that explores the maze.

@@ -38,7 +38,7 @@ from competitor.runs.run import Run
 from competitor.training.collection import CHUNK_STEPS, Collection, Ending
 from competitor.training.demonstrations import demonstrate
 from competitor.training.inheritance import inherit
-from competitor.training.pace import Pace
+from competitor.training.pace import Pace, lead
 from competitor.training.refresh import Refresh
 from competitor.workers.crew import Crew
 from competitor.workers.lane import Done
@@ -87,7 +87,8 @@ class Trainer:
         self._run, self._crew, self._listeners = run, crew, listeners
         self._settings = s = run.current.run
         self._rng = np.random.default_rng(s.seed)
-        self._pace = Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else s.run_ahead)
+        self._most_lanes = len(crew.lanes)
+        self._pace = self._wanted_pace()
         config = Config(run.config.run, run.current.own)  # with this stage's learning rates
         self.heads = heads_for(config, run.pipeline, self._rng, run.symmetry)
         refresh = Refresh(self.heads, crew, remote=bool(run.farm))
@@ -102,7 +103,7 @@ class Trainer:
         self._validation = Validation(run, self._validated, league)
         self._league = league
         self._checkpoints = Checkpoints(run, self.heads.memory.ring)
-        self._fruitless_faults, self._most_lanes = 0, len(crew.lanes)
+        self._fruitless_faults = 0
         self._saved = self._ticked = time.monotonic()
         self._trouble, self._stage_began = "", 0
         summary: dict[str, Any] = {}
@@ -184,6 +185,12 @@ class Trainer:
         if time.monotonic() - self._ticked > min(TICK_SECONDS, self._settings.checkpoint_seconds):
             self._tick()
         clock.lap("saving")
+
+    def _wanted_pace(self) -> Pace:
+        s, config = self._settings, self._run.config
+        most_updates = config.run.steps * s.updates_per_step
+        ahead = s.run_ahead or lead(config.algorithm.lead, self._most_lanes, most_updates)
+        return Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else ahead)
 
     def _has_spare_simulators(self) -> bool:
         """So many that validating all the time finds a target sooner than scouts would."""
@@ -311,6 +318,7 @@ class Trainer:
         crew = self._crew
         self._ticked = time.monotonic()
         self._most_lanes = max(self._most_lanes, len(crew.lanes))
+        self._pace = self._wanted_pace().after(self._pace, self.steps, self.heads.updates)
         self._clock.tick(len(crew.lanes), warming_up=not self.heads.updates)
         self._tell("tick")
         had_none, self._trouble = bool(self._trouble), crew.trouble

@@ -3,6 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 
+WORKERS_A_FACTOR = 8
+MOST_LEAD = 64
+FEWEST_UPDATES = 100_000  # in a whole run, below which no crew may cut them
+
+
+def lead(least: float, workers: int, most_updates: float) -> float:
+    """The usual `run_ahead`. For the same updates, more data always learns more, so more workers
+    are not held back. It goes by doublings, as workers come and go."""
+    wanted = min(workers / WORKERS_A_FACTOR, most_updates / FEWEST_UPDATES, MOST_LEAD)
+    return least * 2 ** math.floor(math.log2(max(wanted / least, 1)))
+
 
 @dataclass(frozen=True)
 class Pace:

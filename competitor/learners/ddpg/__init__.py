@@ -82,7 +82,8 @@ CLASSIC: dict[str, Any] = {
 TQC: dict[str, Any] = {
     "batch_norm": True,
     "gate_pace": 10.0,
-    "deviation": 0.1,  # with much more, a cheetah learns to slide on its back
+    "deviation": 0.08,
+    "recency": 1.0,
     "dropped_quantiles": 1,
     "dropped_for_falls": 9,
     "saturation_penalty": 0.0,
@@ -98,12 +99,13 @@ def _is_big(s: Situation) -> bool:
 
 
 def _by_length(s: Situation) -> dict[str, Any]:
-    """The longer its episodes, the further it looks ahead."""
+    """The longer its episodes, the further it looks ahead. With less, a cheetah dives forward,
+    and learns to slide on its back."""
     decisions = s.decisions or 1000
     return {
-        "discount": round(min(max(1 - 2.5 / decisions, 0.95), 0.98), 3),
+        "discount": round(min(max(1 - 2.5 / decisions, 0.95), 0.99), 3),
         "n_step": min(max(int(decisions // 50), 1), 3),
-        "warmup": min(5000, max(s.steps // 10, 100)),
+        "warmup": int(min(10_000, max(decisions * 50, 2500), max(s.steps // 5, 100))),
     }
 
 
@@ -118,6 +120,6 @@ _LEARNER = f"{__name__}.update:DDPG"
 _PLAIN_RUN = {"recency": 0, "centre_rewards": False, "averaging": 0}
 ALGORITHMS = {
     "ddpg": Algorithm(_LEARNER, DDPGSettings, rank=1, suits=_for_a_far_goal),
-    "tqc": Algorithm(_LEARNER, DDPGSettings, TQC, rank=7, claims=_is_big, suits=_by_length),
+    "tqc": Algorithm(_LEARNER, DDPGSettings, TQC, lead=4, rank=7, claims=_is_big, suits=_by_length),
     "classic-ddpg": Algorithm(_LEARNER, DDPGSettings, CLASSIC | _PLAIN_RUN, rank=2),
 }
