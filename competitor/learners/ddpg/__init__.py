@@ -38,7 +38,7 @@ class DDPGSettings(ActorSettings, ReplaySettings):
         0, "highest of the critics' pooled outputs left out of the target", low=0
     )
     dropped_for_falls: int = setting(
-        0, "up to this many more of them, the more often episodes terminate", low=0
+        0, "up to this many more of them, the more often episodes end in a loss", low=0
     )
     target_noise: float = setting(
         0.1, "noise on the target's action", low=0, high=1, resumable=True
@@ -46,6 +46,12 @@ class DDPGSettings(ActorSettings, ReplaySettings):
     target_actor: bool = setting(False, "bootstrap with a slow copy of the actor")
 
     # Optimisation
+    halve_at: int | None = setting(
+        None,
+        "halve the learning rates after this many updates, and at 3 and 9 times as many",
+        low=1,
+        resumable=True,
+    )
     actor_delay: int = setting(2, "critic updates for each actor update", low=1)
     saturation_penalty: float = setting(
         0.02, "penalty on the actor's squared output before the tanh", low=0, resumable=True
@@ -81,12 +87,12 @@ CLASSIC: dict[str, Any] = {
 # For big bodies: a stochastic actor with truncated quantile critics (arXiv 2005.04269).
 TQC: dict[str, Any] = {
     "batch_norm": True,
-    "gate_pace": 10.0,
+    "gate_pace": 20.0,
     "deviation": 0.08,
-    "recency": 1.0,
+    "halve_at": 40_000,
     "dropped_quantiles": 1,
     "dropped_for_falls": 9,
-    "saturation_penalty": 0.0,
+    "saturation_penalty": 0.2,
     "noise_correlation": 0.0,
 }
 # Whoever gives one of these has plain DDPG in mind.
@@ -101,11 +107,13 @@ def _is_big(s: Situation) -> bool:
 def _by_length(s: Situation) -> dict[str, Any]:
     """The longer its episodes, the further it looks ahead. With less, a cheetah dives forward,
     and learns to slide on its back."""
+    if "hindsight" in s.given:  # which has its own
+        return {}
     decisions = s.decisions or 1000
     return {
         "discount": round(min(max(1 - 2.5 / decisions, 0.95), 0.99), 3),
         "n_step": min(max(int(decisions // 50), 1), 3),
-        "warmup": int(min(10_000, max(decisions * 50, 2500), max(s.steps // 5, 100))),
+        "warmup": int(min(5000, max(decisions * 50, 2500), max(s.steps // 5, 100))),
     }
 
 

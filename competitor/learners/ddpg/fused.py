@@ -33,7 +33,7 @@ SUPPORTED = {
     *("target_noise", "target_actor", "tau", "actor_lr", "critic_lr", "actor_delay"),
     *("saturation_penalty", "fused", "discount", "batch_size", "n_step"),
     *("priority", "priority_correction", "hindsight", "hindsight_goals"),
-    *("critic_hidden", "deviation", "batch_norm", "gate_pace", "dropped_for_falls"),
+    *("critic_hidden", "deviation", "batch_norm", "gate_pace", "dropped_for_falls", "halve_at"),
 }
 
 
@@ -130,7 +130,12 @@ class Kernel:
         )
 
     def learn(
-        self, done: int, arrays: Sequence[np.ndarray], dropped: int, threads: int | None
+        self,
+        done: int,
+        arrays: Sequence[np.ndarray],
+        dropped: int,
+        rates: tuple[float, float],
+        threads: int | None,
     ) -> tuple[float, float, np.ndarray]:
         """Make one update for each batch, without the GIL. `threads` may be left to it.
 
@@ -144,6 +149,7 @@ class Kernel:
         chooser = None if threads else self._threads
         threads = chooser.choose(count) if chooser else threads or 1
         self._learner.dropped_quantiles, self._learner.threads = dropped, threads
+        self._learner.actor.rate, self._learner.critics.rate = rates
         began = time.perf_counter()
         if not self._learn(self._learner, done, count, *(a.ctypes.data for a in arrays), report):
             raise MemoryError("There is not enough memory for an update.")

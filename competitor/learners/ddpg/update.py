@@ -74,7 +74,7 @@ class DDPG(TorchLearner):
             "critics", Adam(self._valuers, s.critic_lr, paces), self._slow_valuers
         )
         self.tensors |= {f"critics.{name}": held for name, held in self.critics.named_buffers()}
-        self._falling = torch.zeros(())  # the share of steps that are an episode's last
+        self._falling = torch.zeros(())  # the share of steps that are falls
         self.tensors |= {"falling": self._falling} if s.dropped_for_falls else {}
         self.temperature = Temperature(s.deviation, device) if s.deviation else None
         self.tensors |= {"log_temperature": self.temperature.log} if self.temperature else {}
@@ -98,10 +98,15 @@ class DDPG(TorchLearner):
         weight = np.ones(noise.shape[:2], np.float32)
         if extras and extras.weight is not None:
             weight *= extras.weight
-        dropped = self._dropped(batches)
+        s, dropped = self.settings, self._dropped(batches)
+        halvings = sum(self.updates >= s.halve_at * 3**k for k in range(3)) if s.halve_at else 0
+        rates = s.actor_lr / 2**halvings, s.critic_lr / 2**halvings
+        if rates != (self._actor_optimiser.rate, self._critic_optimiser.rate):
+            self._actor_optimiser.rate, self._critic_optimiser.rate = rates
+            self._graphs = {}
         if self._kernel:
             arrays = *batches, noise, weight
-            *report, missed = self._kernel.learn(self.updates, arrays, dropped, self.threads)
+            *report, missed = self._kernel.learn(self.updates, arrays, dropped, rates, self.threads)
             self.updates += len(noise)
             return Lesson({"Q": report[0], "critic_loss": report[1]}, missed)
         tensors = [torch.as_tensor(a, device=self.device) for a in (*batches, noise, weight)]
@@ -116,7 +121,10 @@ class DDPG(TorchLearner):
         s, (count, size) = self.settings, batches.discount.shape
         if not s.dropped_for_falls:
             return s.dropped_quantiles
-        share = float((batches.discount == 0).sum()) / (count * size * s.n_step)
+        # Rewards are centred, so a last one is below 0 where going on would have been better.
+        share = float(((batches.discount == 0) & (batches.reward < 0)).sum()) / (
+            count * size * s.n_step
+        )
         rate = max(1 - (1 - FALLING_RATE) ** count, count / (self.updates + count))
         falling = self._falling.item() + rate * (share - self._falling.item())
         self._falling.fill_(falling)
