@@ -46,7 +46,7 @@ class Rollout:
 
     @property
     def in_episode(self) -> bool:
-        return self._playing or bool(self._herd and self._herd.playing)
+        return self._playing or bool(self._raised or (self._herd and self._herd.playing))
 
     def state(self) -> dict[str, Any]:
         """For the worker that replaces this one."""
@@ -105,7 +105,9 @@ class Rollout:
         self._herd = self._herd or Herd(self._simulator.flock(request.herd), self._setup)
         starts, self._spares = request.spares or (), deque()
         deadline = time.perf_counter() + request.seconds
-        return self._herd.play(self._policy, starts, request.steps, deadline)
+        chunks = self._herd.play(self._policy, starts, request.steps, deadline)
+        self._raised = self._herd.raised  # which the next call reports
+        return chunks
 
     def _begin(self, start: Start) -> None:
         self._rng = np.random.default_rng([start.seed, 1])  # not the env's own stream

@@ -68,7 +68,9 @@ def advise(summary: Mapping[str, Any], reproducible: bool) -> Advice:
             if gain["steps"] >= WORTH
             else f"Another machine would add about {gain['steps'] - 1:.0%} to its speed."
         )
-    if limit != "learner" and simulators["acting"] > NOTABLE:
+        if summary.get("capped") and gain["steps"] >= WORTH:
+            said.append("For that, raise --workers too.")
+    if limit != "learner" and simulators["acting"] > NOTABLE and summary.get("could_batch"):
         said.append(f"Acting takes {simulators['acting']:.0%} of them: raise --envs-per-worker.")
     if limit != "learner" and simulators["validating"] > NOTABLE:
         share = simulators["validating"]

@@ -64,6 +64,7 @@ class Collection:
     ) -> None:
         """With `herds`, a worker may play many envs at once."""
         self.scouting = True
+        self._widest = 1  # of the herds, which a scout holds up
         self._refresh, self._herds = refresh, herds
         self._herded: dict[Lane, dict[int, Ending]] = {}  # by their places
         self.steps = 0
@@ -79,6 +80,10 @@ class Collection:
     def width(self, lane: Lane) -> int:
         """How many envs it plays at once."""
         return (lane.batch or self._settings.envs_per_worker) if self._herds else 1
+
+    @property
+    def could_batch(self) -> bool:
+        return self._herds and self._widest == 1
 
     def forget(self, lane: Lane) -> None:
         self._herded.pop(lane, None)
@@ -119,6 +124,7 @@ class Collection:
 
     def _herd_job(self, lane: Lane, most: int) -> Job:
         width = self.width(lane)
+        self._widest = max(self._widest, width)
         policy, steps = self._terms(0, min(CHUNK_STEPS * width, most))
         idle = width - len(self._herded.get(lane, ()))
         spares = min(idle + 2 + int(1.5 * steps / self._usual_steps), steps + width)
@@ -140,7 +146,7 @@ class Collection:
 
     def _scout_is_due(self) -> bool:
         wanted = self.scouting and self._settings.target_reward is not None
-        return wanted and self.steps >= self._scouted_at + SCOUT_STEPS
+        return wanted and self.steps >= self._scouted_at + SCOUT_STEPS * self._widest
 
     def _start(self, head: int = 0, scout: bool = False) -> Start:
         s, rng, actor = self._settings, self._rng, Actor()

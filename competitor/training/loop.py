@@ -344,6 +344,8 @@ class Trainer:
             "best_score": self._validation.best_score,
             "learner": self.heads.path,
             "simulators": len(self._crew.lanes),
+            "could_batch": self._collection.could_batch,
+            "capped": bool(self._run.farm and self._settings.workers == len(self._crew.lanes)),
             "machines": self._crew.farms,
             "fewest_updates_per_step": self._pace.ratio / self._pace.run_ahead,
             "reason": self.reason,

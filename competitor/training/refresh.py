@@ -34,7 +34,8 @@ class Refresh:
 
     def _is_due(self, step: int, collected: int) -> bool:
         crew, age = self._crew, step - self._at
-        if crew.in_order:  # which nothing that depends on the clock may steer
+        # The clock may not steer a reproducible run, and only replay makes up for an old policy.
+        if crew.in_order or not self._heads.memory.replays:
             return True
         if age < LANE_STEPS * len(crew.lanes):
             return False

@@ -11,7 +11,7 @@ from envfarm.client.lease import LeasedEnv
 from envfarm.errors import FarmUnreachable
 from envfarm.net.transport import Connection
 
-STOCK_SECONDS = 120.0
+STOCK_SECONDS, TRIES = 60.0, 3
 
 
 class Shelf:
@@ -42,9 +42,9 @@ class Shelf:
     def keys(self, things: Sequence[Any]) -> list[int]:
         """As `LeasedEnv.start` takes them. It waits until the farm has them all."""
         with self._lock:
-            if self.loss:
-                raise FarmUnreachable(str(self.loss))
             if new := {thing: next(self._count) for thing in things if thing not in self._keys}:
+                if self.loss:
+                    raise FarmUnreachable(str(self.loss))
                 items = {key: self._encode(thing) for thing, key in new.items()}
                 kept = set(self._keys.values())
                 self._stock([self._name, items, sorted(self._there - kept)])
@@ -54,14 +54,13 @@ class Shelf:
             return [self._keys[thing] for thing in things]
 
     def _stock(self, request: Any) -> None:
-        while True:
-            old = self._connection  # which the farm may have dropped for being idle
+        for tries_left in reversed(range(TRIES)):  # the farm may have dropped an idle connection
             try:
-                self._connection = old or self._connect()
+                self._connection = self._connection or self._connect()
                 return self._connection.call("stock", request, STOCK_SECONDS)
             except FarmUnreachable as error:
                 self.close()
-                if not old:
+                if not tries_left:
                     self.loss = error
                     raise
 

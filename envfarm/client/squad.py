@@ -6,8 +6,8 @@ Calls that are awaited together go straight to workers on this machine, over a `
 import ipaddress
 import select
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from envfarm import children
@@ -80,6 +80,7 @@ class Squad:
         self._replies: dict[int, Any] = {}
         self._lines: dict[int, Line] = {}
         self._direct: dict[int, list[Any]] = {}  # the calls that are under way on those
+        self._sent = 0.0  # when they were
 
     def fill(self, numbers: Iterable[int], seconds: float) -> None:
         """Lease an env for each of these that has none, waiting up to `seconds` for slots."""
@@ -139,6 +140,20 @@ class Squad:
 
     def start(self, calls: dict[int, Call], together: bool) -> None:
         """One message to each farm. With `together`, it answers once, when all are done."""
+        with self._in_step():
+            self._start(calls, together)
+
+    @contextmanager
+    def _in_step(self) -> Iterator[None]:
+        """After Ctrl-C, a late reply on a line must not answer the next call."""
+        try:
+            yield
+        except BaseException:
+            for post in {self._homes[number] for number in self._direct}:
+                self._lose(post, FarmUnreachable("A call to the vector env was interrupted."))
+            raise
+
+    def _start(self, calls: dict[int, Call], together: bool) -> None:
         near = [post for post in self._posts.values() if post.near and together]
         now, direct = time.monotonic(), set()
         for post in near:
@@ -153,9 +168,9 @@ class Squad:
             call = [method, wire.encode(arguments)]
             line = self._lines.get(number) if self._homes.get(number) in direct else None
             if line and method in _ON_THE_LINE:
+                self._direct[number], self._sent = call, now
                 with suppress(OSError):  # which reading it will show
                     line.send(b"%s %s" % (method.encode(), call[1]))
-                self._direct[number] = call
             else:
                 others[number] = call
         self._post(others, together)
@@ -196,18 +211,20 @@ class Squad:
         while self._direct:
             number, call = next(iter(self._direct.items()))
             try:
-                self._replies[number] = wire.unwrap(self._lines[number].receive())
+                left = self._sent + self._homes[number].line_seconds - time.monotonic()
+                self._replies[number] = wire.unwrap(self._lines[number].receive(left))
             except EnvfarmError as error:
                 self._replies[number] = error
             except OSError as error:
-                self._lines.pop(number).socket.close()
+                self._lines.pop(number).close()
                 overdue = isinstance(error, TimeoutError)
                 self._post({number: ["overdue", b""] if overdue else call}, together=False)
             self._direct.pop(number, None)
 
     def wait(self) -> dict[int, Any]:
         """The values, or the errors, of one or more of the calls that were started."""
-        self._hear_lines()
+        with self._in_step():
+            self._hear_lines()
         while not self._replies:
             posts = [post for post in self._posts.values() if post.busy]
             if idle := [post for post in posts if not post.unanswered]:
@@ -253,7 +270,7 @@ class Squad:
         del self._homes[number]
         self._losses[number] = error
         if line := self._lines.pop(number, None):
-            line.socket.close()
+            line.close()
         if self._direct.pop(number, None):
             self._replies[number] = error
 

@@ -57,6 +57,11 @@ def build(env_id: str, args: Mapping[str, Any]) -> tuple[Simulator, Any, dict[st
         simulators, wrappers = [simulator for simulator, _ in made], made[0][1]
         if seat_of(simulators[0]) and (screen or several is not None):
             raise EnvfarmError(f"A game takes no {views.SCREEN} or {views.TASKS}. Leave it out.")
+        if simulators[0].batch and (screen or wrappers or several is not None):
+            raise EnvfarmError(
+                f"A vector env takes no --wrapper, {views.SCREEN} or {views.TASKS}. Wrap it in "
+                "the function that builds it."
+            )
         if screen:
             simulators = [_viewed(views.Screen(one), [one]) for one in simulators]
         for name in wrappers:

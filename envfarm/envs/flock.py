@@ -10,8 +10,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from envfarm.envs.simulator import Simulator
+from envfarm.envs.simulator import Simulator, takes
 from envfarm.envs.skip import Step
+from envfarm.errors import EnvfarmError
 
 _FINAL = ("final_obs", "final_info")
 
@@ -40,19 +41,22 @@ class Batch(Flock):
     """A vector env, which ends and begins its episodes itself.
 
     The first part to be stepped steps them all. A reset only takes up a part's episode where it
-    is, which with a frame skip may be a few frames after its start.
+    is, which with a frame skip may be a few frames after its start. If the part's last episode was
+    cut short from outside, that part alone is reset first.
     """
 
     seeded = False
 
-    def __init__(self, vector: VectorEnv[Any, Any, Any]) -> None:
+    def __init__(self, vector: VectorEnv[Any, Any, Any], time_limit: int | None = None) -> None:
         self._vector, count = vector, vector.num_envs
+        self._unended: set[int] = set()  # the parts that are still in an episode that was followed
         self._mode = AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._observations = batch_space(vector.single_observation_space, count)
         self._actions = [vector.single_action_space.sample()] * count
         self._steps: list[deque[Step] | None] = [None] * count  # of the episodes that are followed
         self._now: list[Any] = []  # each observation with its info; None between two episodes
-        super().__init__([Simulator(_Part(self, vector, place)) for place in range(count)])
+        parts = (_Part(self, vector, place) for place in range(count))
+        super().__init__([Simulator(part, time_limit) for part in parts])
 
     def is_ready(self, place: int) -> bool:
         return not self._now or self._now[place] is not None
@@ -68,14 +72,34 @@ class Batch(Flock):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "EnvPool seeds are fixed")
             self._now = self._rows(*self._vector.reset(seed=seed))
+        self._unended.clear()
 
     def follow(self, place: int, seed: int | None) -> tuple[Any, dict[str, Any]]:
         if not self._now:
             self.restart(seed)
         if self._now[place] is None:
             self._advance()
+        elif place in self._unended:
+            self._reset(place)
+        self._unended.add(place)
         self._steps[place] = deque()
         return self._now[place]
+
+    def _reset(self, place: int) -> None:
+        vector: Any = self._vector
+        if takes(vector.reset, "env_id", or_any=False):  # as EnvPool's does
+            self._now[place] = self._rows(*vector.reset(env_id=np.array([place], np.int32)))[0]
+            return
+        mask = np.arange(len(self._now)) == place
+        rows = self._rows(*vector.reset(options={"reset_mask": mask}))
+        # One that knows no mask has reset all of its parts, and their steps would be false.
+        for old, new, chosen in zip(self._now, rows, mask, strict=True):
+            if old and not chosen and repr(old[0]) != repr(new[0]):
+                raise EnvfarmError(
+                    "The vector env cannot reset one part alone, so its episodes cannot be cut. "
+                    "Let it end them itself, or have its `reset` honour options['reset_mask']."
+                )
+        self._now[place] = rows[place]
 
     def next_step(self, place: int) -> Step:
         steps = self._steps[place]
@@ -98,6 +122,7 @@ class Batch(Flock):
             observation, info = rows[place]
             if terminated or truncated:
                 ended[place] = True
+                self._unended.discard(place)
                 if self._mode is AutoresetMode.SAME_STEP:
                     observation, info = infos["final_obs"][place], _row(infos["final_info"], place)
                 else:

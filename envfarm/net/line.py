@@ -9,8 +9,11 @@ import socket
 import struct
 from contextlib import suppress
 
+from envfarm.net.stream import hang_up
+
 _LENGTH = struct.Struct("<I")
 _SECRET_BYTES = 16
+_SLACK = 0.05  # seconds
 
 
 class Line:
@@ -25,7 +28,10 @@ class Line:
     def send(self, data: bytes) -> None:
         self.socket.sendall(_LENGTH.pack(len(data)) + data)
 
-    def receive(self) -> bytes:
+    def receive(self, seconds: float | None = None) -> bytes:
+        """Without `seconds`, it waits as long as the last time."""
+        if seconds is not None and abs(seconds - (self.socket.gettimeout() or 0)) > _SLACK:
+            self.socket.settimeout(max(seconds, _SLACK))  # which is a system call
         data = self._more()
         while len(data) < _LENGTH.size:
             data += self._more()
@@ -37,6 +43,10 @@ class Line:
             parts.append(self._more())
             left -= len(parts[-1])
         return b"".join(parts)
+
+    def close(self) -> None:
+        hang_up(self.socket)  # which a simulator's forked helper may hold too
+        self.socket.close()
 
     def _more(self) -> bytes:
         if not (data := self.socket.recv(1 << 16)):

@@ -131,6 +131,10 @@ class Session:
         return any(other in ready for other in others)
 
     def close(self) -> None:
+        for number, slot in self._members.items():
+            if slot not in self._busy:  # it may hang in a call on its line, unknown to us
+                slot.submit("admit", wire.encode({}))
+                self._busy[slot] = number
         give_up = time.monotonic() + GRACE_SECONDS
         while self._busy and time.monotonic() < give_up:
             self._collect({}, {}, give_up)

@@ -88,7 +88,7 @@ class Worker:
             raise EnvfarmError(f"A worker holds from 1 to {MAX_COPIES} copies of an env.")
         if env.batch:
             try:
-                self._flock = self._flock or Batch(env.batch[1]())
+                self._flock = self._flock or Batch(env.batch[1](), env.time_limit)
             except Exception as error:
                 raise SimulatorFault(f"The vector env failed to start: {summary(error)}") from error
             self._flock.forget()
@@ -153,6 +153,8 @@ class Worker:
         return [door.name, door.secret]
 
     def admit(self) -> bool:
+        """Without a `listen` before it, this only ends the line that there is."""
+        self._drop_line()
         self._line, self._door = self._door.admit() if self._door else None, None
         return bool(self._line)
 
@@ -271,7 +273,7 @@ class Worker:
 
     def _drop_line(self) -> None:
         if self._line:
-            self._line.socket.close()
+            self._line.close()
         self._line = None
 
     def _serve(self) -> None:

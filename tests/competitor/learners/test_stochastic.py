@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import COUNTER, TARGET
+import torch
+from support import COUNTER, TARGET, Heard
 
 import competitor
 import submissions
@@ -10,6 +11,7 @@ from competitor.learners.ddpg import DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 from competitor.policy.ace import Ensemble, Member
+from competitor.policy.network import Network
 from competitor.policy.normaliser import Normaliser
 from competitor.rollout.settings import NoiseSettings
 
@@ -40,6 +42,57 @@ def test_it_learns_resumes_exports_and_is_started_from(train, toy_farm, tmp_path
         heir = train(name=name, init_from=source, steps=110, **settings)
         assert (heir.config.run.algo, heir.config.learner.critic_hidden) == (algo, 48)
         assert heir.agent().score > -1
+
+
+def test_batch_normed_critics_fold_into_the_plain_network_that_an_agent_holds():
+    learner = DDPG(DDPGSettings(hidden=16, batch_norm=True, gate_pace=20), 3, 1, seed=0)
+    rng, size = np.random.default_rng(0), (1500, 64)
+    seen, action = rng.normal(size=(*size, 3)), rng.uniform(-1, 1, (*size, 1))
+    learner.learn(
+        Batches(seen, action, 3 * seen[..., 0] - action[..., 0], seen, np.zeros(size)), rng
+    )
+    probes = np.float32([[[1, 0, 0, 0.5], [-1, 1, 0, 0], [0, 0, 1, -1]]])
+    values = Network(learner.networks()["critic"])(probes)[0, :, 0]
+    assert values == pytest.approx([2.5, -3, 1], abs=0.25)
+    assert values == pytest.approx(
+        learner.critics(torch.tensor(probes))[0].mean(1).tolist(), abs=1e-3
+    )
+    gates = learner.state()["critics.gate"][:, 0]
+    assert (gates[:, 1:3] < gates[:, :1] - 1).all()  # the two features that say nothing
+
+
+@pytest.mark.parametrize("last_reward", [-1, 1])
+def test_it_is_wary_only_where_episodes_end_in_a_loss(last_reward):
+    """A state that pays 0 or 2 by chance, and follows itself at a discount of 0.5, is worth 2."""
+    rng, size = np.random.default_rng(0), (1500, 64)
+    ends = rng.random(size) < 0.02
+    seen, reward = ends[..., None] * 1.0, np.where(ends, last_reward, rng.choice([0, 2], size))
+    batches = Batches(
+        seen, rng.uniform(-1, 1, (*size, 1)), reward, 0 * seen, np.where(ends, 0, 0.5)
+    )
+    learner = DDPG(DDPGSettings(hidden=16, dropped_for_falls=16), 1, 1, seed=0)
+    learner.learn(batches, rng)
+    found = Network(learner.networks()["critic"])(np.zeros((1, 1, 2), np.float32)).item()
+    assert (found < 1.7) if last_reward < 0 else found == pytest.approx(2, abs=0.15)
+
+
+def test_the_learning_rates_halve_three_times():
+    batches = Batches(*(np.ones((1, 8, *width)) for width in ((1,), (1,), (), (1,), ())))
+    moves = []
+    for done in (0, 10, 30, 90, 1000):
+        learner = DDPG(DDPGSettings(hidden=4, halve_at=10), 1, 1, seed=0)
+        learner.updates, before = done, learner.state()["critics.bias2"]
+        learner.learn(batches, np.random.default_rng(0))
+        moves.append(np.abs(learner.state()["critics.bias2"] - before).max())
+    assert moves == pytest.approx(1e-3 / np.array([1, 2, 4, 8, 8]), rel=0.01)  # Adam's first step
+
+
+def test_held_random_actions_find_the_mountain_cars_goal_with_no_flags(tmp_path):
+    heard = Heard()
+    heard.on_turn = lambda turn: turn.updates == 0
+    options = {"workers": 1, "reproducible": True, "callbacks": heard}
+    competitor.train("MountainCarContinuous-v0", tmp_path / "run", **options)
+    assert sum(episode.end == "succeeded" for episode in heard.episodes) >= 3
 
 
 class Stop:

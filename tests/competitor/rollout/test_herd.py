@@ -1,5 +1,6 @@
 """Many envs in one worker: copies of an env, and vector envs."""
 
+import gymnasium
 import numpy as np
 import pytest
 import toys
@@ -20,7 +21,7 @@ from competitor.runs import tables
 from competitor.runs.recovery import recover
 from envfarm import fastenv
 from envfarm.envs import catalogue
-from envfarm.envs.actions import ActionScale
+from envfarm.envs.actions import ActionChoice, ActionScale
 from envfarm.envs.flock import Batch
 from envfarm.envs.layout import Layout
 
@@ -103,3 +104,18 @@ def test_copies_give_the_episodes_of_their_seeds_through_faults_and_recycling(tm
 def test_a_run_that_cannot_use_copies_says_so(train, capsys):
     train(steps=20, envs_per_worker=2, reproducible=True, validate_episodes=0)
     assert "one env at a time with --reproducible" in capsys.readouterr().out
+
+
+def test_a_part_whose_episode_we_cut_starts_again_or_the_env_is_refused():
+    pipeline = Pipeline(1, Layout.record(np.zeros(1)), 1, ActionScale([-1], [1]))
+    herd = Herd(Batch(toys.batched(), time_limit=5), Setup(pipeline))
+    chunks = herd.play(None, [Start(0)], 60, float("inf"))
+    assert {chunk.first[0] for chunk in chunks} == {0}
+    ends = {(chunk.place, chunk.length, chunk.end) for chunk in chunks if chunk.end}
+    assert ends == {(0, 4, "fell"), (1, 5, "fell"), (2, 5, "timed out")}
+
+    whole = gymnasium.make_vec("CartPole-v1", 3, vectorization_mode="vector_entry_point")
+    pipeline = Pipeline(1, Layout.record(np.zeros(4)), 1, ActionChoice(2))
+    herd = Herd(Batch(whole, time_limit=3), Setup(pipeline))
+    assert sum(len(c.rewards) for c in herd.play(None, [Start(0)], 60, float("inf"))) == 9
+    assert "cannot reset one part alone" in str(herd.raised)

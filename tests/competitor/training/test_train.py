@@ -16,6 +16,7 @@ from competitor.policy.network import Network
 from competitor.rollout.bout import FELL
 from competitor.rollout.messages import Chunk
 from competitor.runs.checkpoints import Checkpoints
+from competitor.training.pace import lead
 from competitor.workers.lane import Done
 from envfarm import EnvfarmError, Farmer
 
@@ -255,3 +256,13 @@ def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next(cop
             validation.record(Done(None, job, [Chunk(None, [], [], [], FELL, 1.0, 1)]))
         validation.consider(9000, lambda: snapshot(9000), last=False)
     assert [result.step for result in results] == [4000, 4100]
+
+
+@pytest.mark.parametrize(
+    ("workers", "most_updates", "factor"),
+    [(2, 1e8, 2), (31, 1e8, 2), (32, 1e8, 4), (1000, 1e8, 64), (1000, 1e6, 8), (1000, 1e4, 2)],
+)
+def test_a_large_crew_runs_further_ahead_if_the_run_still_gets_its_updates(
+    workers, most_updates, factor
+):
+    assert lead(2, workers, most_updates) == factor
