@@ -31,7 +31,7 @@ from envfarm.net import address
 
 HOPPER = env_id("Hopper")
 TASKS = {HOPPER: {}, "OsimRun-v0": {"engine": "twin"}, "HalfCheetah-v5": {}}
-WORKERS, COPIES = 2, 16
+WORKERS = 2
 DELAY = 0.02  # seconds, each way
 SECONDS = 2.0  # of one turn
 Turn = Callable[[], float]
@@ -96,7 +96,7 @@ def rollouts(agent: competitor.Agent, place: str, copies: int) -> float:
                             Ensemble([Member(old.normaliser, old.actor)]),
                             steps * WORKERS,
                         )
-                    herd = Job(policy, None, steps, spares=(start,) * 2 * copies, herd=copies)
+                    herd = Job(policy, None, steps, spares=(start,) * copies, herd=copies)
                     crew.submit(lane, herd if copies > 1 else Job(policy, start, steps, True))
                 for done in crew.finished(0.1):
                     fresh -= (taken := sum(len(chunk.rewards) for chunk in done.chunks))
@@ -151,13 +151,13 @@ def medians(turns: dict[str, Turn], rounds: int) -> dict[str, float]:
     return {name: round(statistics.median(speed[name] for speed in speeds)) for name in turns}
 
 
-def against_bare(agent: competitor.Agent, rounds: int) -> dict[str, float]:
+def against_bare(agent: competitor.Agent, rounds: int, copies: int) -> dict[str, float]:
     with farm(agent.task.id, WORKERS) as (near, _), delayed(near) as far:
         turns = {
             "bare": bare(agent),
             "one env": partial(rollouts, agent, near, 1),
-            "copies": partial(rollouts, agent, near, COPIES),
-            "copies, delayed": partial(rollouts, agent, far, COPIES),
+            "copies": partial(rollouts, agent, near, copies),
+            "copies, delayed": partial(rollouts, agent, far, copies),
         }
         return medians(turns, rounds)
 
@@ -176,13 +176,14 @@ def main() -> None:
     options = parser(__doc__, "farm_speed")
     options.add_argument("--agents", nargs="*", default=[f"zoo:{task}" for task in TASKS])
     options.add_argument("--vectors", type=int, nargs="*", default=[WORKERS, 8])
+    options.add_argument("--copies", type=int, default=16, help="envs in each worker")
     options.add_argument("--rounds", type=int, default=5)
     a = options.parse_args()
     results = Results(a.out)
     for agent in map(competitor.load, a.agents):
         agent.policy = Ensemble(agent.policy.members[-1:])
         agent.task = replace(agent.task, args=agent.task.own_args | TASKS[agent.task.id])
-        results.once(agent.task.id, against_bare, agent, a.rounds)
+        results.once(agent.task.id, against_bare, agent, a.rounds, a.copies)
     for count in a.vectors:
         results.once(f"vector of {count}", against_async, count, a.rounds)
 

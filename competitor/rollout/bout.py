@@ -68,12 +68,15 @@ class Bout:
         if self._skips:
             step = self._env.step(action)
             real, taken = step[4]["real_reward"], step[4]["frames"]
+        elif frames == 1 and type(action) is np.ndarray:  # as `repeat` would, but sooner
+            step, taken = self._env.step(action.copy()), 1
+            real = float(step[4].get("real_reward", step[1]))
         else:
             step, real, taken = repeat(
                 self._env, action, int(min(frames, self._limit - self.length))
             )
         self.observation, reward, terminated, truncated, self.info = step
-        self.real_reward, self.taken = real, taken
+        self.real_reward, self.taken, reward = real, taken, float(reward)
         if not (self._see() and abs(reward) + abs(real) < _FLOAT32_MAX):
             self.end = NOT_FINITE
             return reward
@@ -84,7 +87,8 @@ class Bout:
             self.end = SUCCEEDED if self._succeeded(each) else FELL
         elif truncated or self.length >= self._limit:
             self.end = TIMED_OUT
-        self._lowest, self._highest = min(self._lowest, each), max(self._highest, each)
+        if not self._lowest <= each <= self._highest:
+            self._lowest, self._highest = min(self._lowest, each), max(self._highest, each)
         return reward
 
     def _see(self) -> bool:

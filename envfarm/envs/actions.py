@@ -34,7 +34,7 @@ class ActionScale:
     def each(self, actions: np.ndarray) -> list[np.ndarray]:
         """Of [count, size]."""
         scaled = self._scaled(actions.reshape(len(actions), *self.low.shape))
-        return [scaled[row, ...] for row in range(len(scaled))]
+        return list(scaled) if self.low.ndim else list(map(np.asarray, scaled))
 
     def _scaled(self, array: np.ndarray) -> np.ndarray:
         if self._unit and array.dtype.kind == "f":

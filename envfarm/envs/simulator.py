@@ -126,23 +126,25 @@ class Simulator(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> Step:
         self.on_frame()
         result = self.env.step(action)
+        self.steps += 1
+        self._frames += 1
+        out_of_time = self._cut_at is not None and self._frames >= self._cut_at
+        if type(result) is tuple and len(result) == 5 and not out_of_time:
+            _, reward, terminated, truncated, info = result
+            ordinary = terminated is truncated is False and isinstance(reward, float)
+            if ordinary and type(info) is dict and _READ.isdisjoint(info):
+                return result
         if not isinstance(result, (tuple, list)) or len(result) not in (4, 5):
             raise EnvfarmError(
                 "The env's `step` must return (observation, reward, terminated, truncated, info), "
                 f"or (observation, reward, done, info), but returned {result!r:.200}."
             )
         observation, reward, *flags, info = result
-        if type(info) is not dict or not _READ.isdisjoint(info):
-            info = _tidy(info)
-        self.steps += 1
-        self._frames += 1
-        out_of_time = self._cut_at is not None and self._frames >= self._cut_at
+        info = _tidy(info)
         if len(flags) == 1:
             timed_out = bool(_truth(info.get("TimeLimit.truncated")))
             flags = [bool(flags[0]) and not timed_out, timed_out]
-        terminated, truncated = flags
-        if type(terminated) is not bool or type(truncated) is not bool:
-            terminated, truncated = (f if isinstance(f, np.bool_) else bool(f) for f in flags)
+        terminated, truncated = (f if isinstance(f, np.bool_) else bool(f) for f in flags)
         if not isinstance(reward, _REWARDS):
             if (array := numbers(reward)) is not None and array.size == 1:
                 reward = float(array.item())

@@ -1,0 +1,60 @@
+"""Put a run of `bench_hard.py` into the zoo, and draw the curves of all that are there.
+
+python scripts/ship.py [RUN ...]
+"""
+
+import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import tomli_w
+from bench_hard import RESULTS
+from matplotlib.figure import Figure
+
+import competitor
+from competitor import storage, zoo
+
+ROOT = Path(__file__).parents[1]
+HOME = ROOT / "competitor" / "zoo"
+
+
+def ship(run: competitor.Run, result: dict) -> None:
+    task, *words = shlex.split(result["line"])
+    given = {flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)}
+    given.pop("time-limit", None)
+    recipe = {name: json.loads(v) if v[0].isdigit() else v for name, v in given.items()}
+    (folder := HOME / task).mkdir(exist_ok=True)
+    shutil.copy(run.agent_path("best"), folder / zoo.AGENT)
+    (folder / zoo.RECIPE).write_text(
+        tomli_w.dumps({"env": task, **recipe, "steps": result["steps"]})
+    )
+    card = {"agent": str(competitor.load(folder / zoo.AGENT)), "results": [result]}
+    storage.write_json(folder / zoo.CARD, "zoo card", card)
+
+
+def draw() -> None:
+    cards = {
+        path.parent.name: storage.read_json(path, "zoo card") for path in HOME.glob("*/card.json")
+    }
+    results = {n: c["results"][0] for n, c in sorted(cards.items()) if "curve" in c["results"][0]}
+    figure = Figure(figsize=(10, 2.3 * -(-len(results) // 3)), layout="constrained")
+    for place, (task, result) in enumerate(results.items(), 1):
+        axes, curve = figure.add_subplot(-(-len(results) // 3), 3, place), result["curve"]
+        name = "solved" if "solved" in curve else "actor"
+        axes.plot([seconds / 60 for seconds in curve["seconds"]], curve[name], marker=".")
+        axes.set(title=task, xlabel="minutes", ylabel={"actor": "return"}.get(name, "share solved"))
+        axes.set(xlim=0, ylim=(0, 1.02) if name == "solved" else 0)
+    figure.savefig(ROOT / "docs" / "zoo.png", dpi=80)
+
+
+def main() -> None:
+    results = {row["run"]: row for row in map(json.loads, RESULTS.read_text().splitlines())}
+    for path in map(Path, sys.argv[1:]):
+        ship(competitor.Run(path), results[path.name])
+    draw()
+
+
+if __name__ == "__main__":
+    main()
