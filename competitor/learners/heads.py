@@ -19,6 +19,9 @@ from competitor.policy.spec import Weights
 from envfarm.envs.views import task_count
 
 MOST_AVERAGED = 0.05  # of the updates so far, since early on the actor changes fast
+# Among many simulators, each plays only a few steps while the actor changes much, so none settles
+# into a gait. They are then given the average, over this many times the updates.
+STEADIER, MOST_STEADIED = 4, 0.1
 # An actor that came without a critic is held still for this many updates. Then the pull back to it
 # halves at each further interval, for this many halvings.
 HELD_UPDATES, HALVING_UPDATES, HALVINGS = 5000, 1500, 14
@@ -38,6 +41,7 @@ class Heads:
     ) -> None:
         self.memory, pipeline = memory, memory.pipeline
         self.updates = 0
+        self.steady = False
         self.figures: dict[str, float] = {}  # of the last update, for the curves
         self.inherited = False  # and not yet updated: the critics are in the env's reward units
         picture = pipeline.pixels.shape if pipeline.pixels else None
@@ -96,7 +100,8 @@ class Heads:
             if self.holds:
                 self._pull_back(head)
             if self._averaging:
-                share = updates / max(min(self._averaging, self.updates * MOST_AVERAGED), updates)
+                longer, most = (STEADIER, MOST_STEADIED) if self.steady else (1, MOST_AVERAGED)
+                share = updates / max(min(self._averaging * longer, self.updates * most), updates)
                 old, new = self._averages[head], self._networks(head)["actor"]
                 self._averages[head] = old | {n: (1 - share) * old[n] + share * new[n] for n in new}
         scales = self.memory.scales
@@ -138,9 +143,11 @@ class Heads:
         return self.memory.scales.value_offset if self._lagging is None else self._lagging
 
     def policy(self, head: int) -> Ensemble:
-        """A head's newest actor, without the critic, which collection does not need."""
+        """A head's newest or `steady` actor, without the critic, which collection does not need."""
         if head not in self._policies:
             parts = self._networks(head) | {"critic": Weights()}
+            if self.steady and not (parts.get("choice") or parts.get("explorer")):
+                parts["actor"] = self._actor(head)
             self._policies[head] = Ensemble([self._member(parts, 0)])
         return self._policies[head]
 

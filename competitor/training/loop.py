@@ -50,6 +50,7 @@ STEPS, STAGE = "steps", "stage"  # why the loop ends, beside its listeners' reas
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
 TURN_UPDATES = {"cpu": 8, "cuda": 128}
 CROWD = 4  # simulators for each episode of a validation
+STEADY_CREW = 16
 IDLE_SECONDS = 0.1
 TICK_SECONDS = 0.5
 MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
@@ -318,6 +319,7 @@ class Trainer:
         crew = self._crew
         self._ticked = time.monotonic()
         self._most_lanes = max(self._most_lanes, len(crew.lanes))
+        self.heads.steady = self._most_lanes >= STEADY_CREW and not self._settings.reproducible
         self._pace = self._wanted_pace().after(self._pace, self.steps, self.heads.updates)
         self._clock.tick(len(crew.lanes), warming_up=not self.heads.updates)
         self._tell("tick")
