@@ -14,8 +14,7 @@ from competitor.runs.agent import Agent
 from competitor.runs.run import Run
 from competitor.workers.lane import Done
 
-EAGER_STEPS = 2000  # at least, between two validations
-EAGER_TURNS = 4  # usual intervals between those that score the ensemble too
+RARER = 4  # times the usual interval, while scouts need validation to be free
 
 
 class Result(NamedTuple):
@@ -71,24 +70,18 @@ class Validation:
         return self._trial is not None and self._trial.waiting
 
     def consider(
-        self, step: int, snapshot: Callable[[], Ensemble], last: bool, eager: bool = False
+        self, step: int, snapshot: Callable[[], Ensemble], last: bool, scouted: bool = False
     ) -> None:
-        """Take a snapshot, and start to validate it, if that is due or this step is the `last`.
-
-        If `eager` for a target, one validation follows another, and few wait for the ensemble.
-        """
+        """Take a snapshot, and start to validate it, if that is due or this step is the `last`."""
         s = self._settings
-        every = s.validation_steps * (EAGER_TURNS if eager else 1)
+        every = s.validation_steps * (RARER if scouted and not s.validate_interval else 1)
         due = step // every > self.validated_at // every
-        soon = max(self.validated_at, s.warmup) + min(EAGER_STEPS, s.validation_steps)
         if last:
             self._scout = None
         elif self._scout and not self.busy:
             self.follow_up(self._scout)
         if not self.busy and (due or (last and step > self.validated_at)):
             self._begin(snapshot(), last=last)
-        elif eager and not self.busy and step >= soon:
-            self._begin(snapshot(), alone=True)
         elif s.snapshot_interval and (
             step // s.snapshot_interval > self.snapshot_at // s.snapshot_interval
         ):
@@ -101,6 +94,8 @@ class Validation:
 
         Slow simulators may be validating all the time, so it goes before whatever else is due.
         """
+        if self._scout and _step(self._scout) > _step(scout):
+            scout = self._scout
         self._scout = scout if self.busy else None
         if not self.busy and _step(scout) > self.validated_at:
             self._begin(scout, alone=True)

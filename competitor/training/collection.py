@@ -9,6 +9,7 @@ from competitor.config.settings import RunSettings
 from competitor.evaluation.contenders import seeds_for
 from competitor.evaluation.league import League
 from competitor.evaluation.trial import TRAINING_SEEDS
+from competitor.figures import RETURN
 from competitor.learners.heads import Heads
 from competitor.policy.ace import Ensemble
 from competitor.rollout.actors import Actor, ParameterNoise
@@ -20,6 +21,8 @@ from competitor.workers.lane import Done, Lane
 
 CHUNK_STEPS = 50  # of one env in one job
 SCOUT_STEPS = 2000  # from one scout to the next
+# A scout is on course from this part of its episode on, if its rate is within this of the target's.
+EARLY, SLACK = 0.3, 0.05
 # Episodes this short are played several to a call. That changes the order of random draws, so a
 # reproducible run does it only where it would otherwise crawl.
 SHORT_STEPS = {False: 6, True: 2}
@@ -63,7 +66,8 @@ class Collection:
         herds: bool = False,
     ) -> None:
         """With `herds`, a worker may play many envs at once."""
-        self.scouting = True
+        self.eager = False  # scouts are twice as many, and are `promising` before they end
+        self._promising: list[Ensemble] = []
         self._widest = 1  # of the herds, which a scout holds up
         self._refresh, self._herds = refresh, herds
         self._herded: dict[Lane, dict[int, Ending]] = {}  # by their places
@@ -145,8 +149,20 @@ class Collection:
         return Job(policy, start, steps, carry_on, tuple(self._start() for _ in range(spares)))
 
     def _scout_is_due(self) -> bool:
-        wanted = self.scouting and self._settings.target_reward is not None
-        return wanted and self.steps >= self._scouted_at + SCOUT_STEPS * self._widest
+        wanted, every = self._settings.target_reward is not None, SCOUT_STEPS // (1 + self.eager)
+        return wanted and self.steps >= self._scouted_at + every * self._widest
+
+    def promising(self) -> list[Ensemble]:
+        """The snapshots whose scouts have lately been found on course for the target."""
+        found, self._promising = self._promising, []
+        return found
+
+    def _watch(self, episode: Ending, frame_limit: float) -> None:
+        s, part = self._settings, episode.length / frame_limit
+        if episode.scout and self.eager and s.score_by == RETURN and EARLY <= part < 1:
+            heading_for = episode.real_return / part
+            if s.is_met_by(heading_for + SLACK * abs(heading_for)):
+                self._promising.append(episode.scout)
 
     def _start(self, head: int = 0, scout: bool = False) -> Start:
         s, rng, actor = self._settings, self._rng, Actor()
@@ -195,6 +211,7 @@ class Collection:
             self._usual_steps += (max(episode.steps, 1) - self._usual_steps) / 5
         else:
             playing[key] = episode
+            self._watch(episode, done.lane.frame_limit)
             return None
         if episode.tail is not None and not (episode.at_random or episode.scout):
             self._heads.memory.end(episode.tail)

@@ -174,7 +174,9 @@ class Trainer:
                     self._record(part)
             last = self.steps >= self._settings.steps
             if not (last and self._updates_owed()):
-                self._collection.scouting = not (eager := self._has_spare_simulators())
+                self._collection.eager = eager = self._has_spare_simulators()
+                for scout in self._collection.promising():
+                    self._validation.follow_up(scout)
                 self._validation.consider(self.steps, self._snapshot, last, eager)
             self._assign()
             clock.lap("collecting")
@@ -194,7 +196,7 @@ class Trainer:
         return Pace(s.warmup, s.updates_per_step, 1 if s.reproducible else ahead)
 
     def _has_spare_simulators(self) -> bool:
-        """So many that validating all the time finds a target sooner than scouts would."""
+        """So many that a validation on a mere hope of the target costs little."""
         s = self._settings
         wanted = s.target_reward is not None and not (s.reproducible or self._league)
         return wanted and 0 < s.validate_episodes * CROWD <= len(self._crew.lanes)

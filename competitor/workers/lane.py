@@ -1,5 +1,6 @@
 """One lease, and the thread that talks to it. The thread decides nothing."""
 
+import math
 import os
 import queue
 import threading
@@ -85,6 +86,7 @@ class Lane:
         link: Link,
     ) -> None:
         self.address, self.farm, self.batch = env.address, env.farm, env.batch
+        self.frame_limit = min(setup.frame_limit or math.inf, env.time_limit or math.inf)
         self._link, self._shelf, self._counted = link, link.shelf(env.address), env.traffic
         self.slice_seconds = SLICE_SECONDS
         self.jobs: deque[Job] = deque()  # not yet handed back; only the crew touches it
