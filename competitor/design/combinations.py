@@ -38,8 +38,10 @@ def first_algorithm(chooses: bool) -> str:
     return next(name for name, one in registry.built_in().items() if one.chooses == chooses)
 
 
-def suggestions(env: LeasedEnv, s: RunSettings, given: Collection[str]) -> dict[str, Any]:
-    """`s` holds what was `given`, over the env's preset."""
+def suggestions(
+    env: LeasedEnv, s: RunSettings, given: Collection[str], workers: int = 0
+) -> dict[str, Any]:
+    """`s` holds what was `given`, over the env's preset. `workers` are those on farms."""
     space = env.action_space
     few = isinstance(space, Discrete) or 0 < combinations(space) <= FEW_COMBINATIONS
     found: dict[str, Any] = {"algo": first_algorithm(chooses=few)}
@@ -50,7 +52,7 @@ def suggestions(env: LeasedEnv, s: RunSettings, given: Collection[str]) -> dict[
         found["pixels"] = min(max(picture.source[:2]), USUAL_SIDE)
     elif isinstance(space, Box) and not s.pixels:
         decisions = (s.max_episode_length or env.time_limit or 0) / s.action_repeat
-        situation = Situation(math.prod(space.shape), decisions, s.steps, given)
+        situation = Situation(math.prod(space.shape), decisions, s.steps, given, workers)
         for name, algorithm in registry.built_in().items():
             if algorithm.claims and algorithm.claims(situation):
                 found["algo"] = name

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from competitor.learners.settings import LearnerSettings
 
+CROWD = 16  # workers, from which a learner is steadied
 NOISE = ("noise", "noise_correlation", "parameter_noise_share")  # unused by those that choose
 CHOOSING = {  # the defaults that suit them
     "discount": 0.99,
@@ -25,6 +26,7 @@ class Situation(NamedTuple):
     decisions: float  # in the longest episode; 0 if the env declares no limit
     steps: int  # in the run
     given: Collection[str]  # the settings that its user chose
+    workers: int = 0  # that it starts with on farms
 
 
 @dataclass(frozen=True)

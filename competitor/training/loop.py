@@ -17,6 +17,7 @@ from competitor.evaluation.league import League
 from competitor.evaluation.panel import Contest
 from competitor.evaluation.validation import Result, Validation
 from competitor.figures import score
+from competitor.learners.algorithm import CROWD
 from competitor.learners.device_copy import DeviceCopy
 from competitor.learners.heads import Heads
 from competitor.memory.replay import Memory
@@ -49,8 +50,7 @@ STEPS, STAGE = "steps", "stage"  # why the loop ends, beside its listeners' reas
 
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
 TURN_UPDATES = {"cpu": 8, "cuda": 128}
-CROWD = 4  # simulators for each episode of a validation
-STEADY_CREW = 16
+SPARE = 4  # simulators for each episode of a validation
 IDLE_SECONDS = 0.1
 TICK_SECONDS = 0.5
 MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
@@ -199,7 +199,7 @@ class Trainer:
         """So many that a validation on a mere hope of the target costs little."""
         s = self._settings
         wanted = s.target_reward is not None and not (s.reproducible or self._league)
-        return wanted and 0 < s.validate_episodes * CROWD <= len(self._crew.lanes)
+        return wanted and 0 < s.validate_episodes * SPARE <= len(self._crew.lanes)
 
     def _updates_owed(self) -> int:
         collecting = self.steps < self._settings.steps
@@ -321,7 +321,7 @@ class Trainer:
         crew = self._crew
         self._ticked = time.monotonic()
         self._most_lanes = max(self._most_lanes, len(crew.lanes))
-        self.heads.steady = self._most_lanes >= STEADY_CREW and not self._settings.reproducible
+        self.heads.steady = self._most_lanes >= CROWD and not self._settings.reproducible
         self._pace = self._wanted_pace().after(self._pace, self.steps, self.heads.updates)
         self._clock.tick(len(crew.lanes), warming_up=not self.heads.updates)
         self._tell("tick")

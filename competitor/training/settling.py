@@ -45,7 +45,7 @@ def settle(p: Plan, leases: Leases, envs: list[LeasedEnv]) -> tuple[Record, Setu
                 "Theirs is used."
             )
     else:
-        pipeline, names, symmetry = _new(p, env)
+        pipeline, names, symmetry = _new(p, env, len(envs) if p.farm else 0)
     p.notes += cautions.about_herds(env, p.config)
     observed = [] if pipeline.pixels else names_of(env, pipeline.layout)
     setups = [
@@ -68,8 +68,8 @@ def settle(p: Plan, leases: Leases, envs: list[LeasedEnv]) -> tuple[Record, Setu
     return Record(p.task, pipeline, p.config, p.farm, p.home, names, symmetry, *known), setups[0]
 
 
-def _new(p: Plan, env: LeasedEnv) -> Design:
-    defaults = suggestions(env, p.config.run, p.given) | preset(p.task.id) | p.suggested
+def _new(p: Plan, env: LeasedEnv, workers: int) -> Design:
+    defaults = suggestions(env, p.config.run, p.given, workers) | preset(p.task.id) | p.suggested
     asked = p.config.values()
     # Commands from before there was an encoder may have these, and must keep working.
     flat = [name for name in ("averaging", "normaliser_steps") if name in p.given and asked[name]]

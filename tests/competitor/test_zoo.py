@@ -32,6 +32,10 @@ def test_an_agent_is_small_plays_the_stock_task_and_has_a_recipe_and_a_card(name
     assert recipe["steps"] == max(line.get("steps", 0) for line in card["results"])
 
 
+def test_the_zoo_stays_under_eight_megabytes():
+    assert sum(zoo.locate(zoo.PREFIX + name).stat().st_size for name in zoo.names()) < 8e6
+
+
 def test_a_name_may_be_in_any_case_and_a_file_of_that_name_comes_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert zoo.locate(RUN.upper()) == zoo.locate(RUN) != tmp_path / RUN

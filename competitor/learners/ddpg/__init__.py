@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from competitor.errors import SettingsError
-from competitor.learners.algorithm import Algorithm, Situation
+from competitor.learners.algorithm import CROWD, Algorithm, Situation
 from competitor.learners.settings import ActorSettings, ReplaySettings
 from competitor.settings import setting
 
@@ -124,10 +124,21 @@ def _for_a_far_goal(s: Situation) -> dict[str, Any]:
     return {"warmup": min(10_000, s.steps // 3), "warmup_hold": 64, "discount": 0.99, "n_step": 5}
 
 
+def _for_a_crowd(s: Situation) -> dict[str, Any]:
+    """Many episodes at once answer a change in the actor late, so it must change calmly."""
+    if s.workers < CROWD or "hindsight" in s.given:
+        return {}
+    return {"actor_lr": 3e-4, "n_step": 3, "discount": 0.98}
+
+
+def _as_needed(s: Situation) -> dict[str, Any]:
+    return _for_a_crowd(s) | _for_a_far_goal(s)
+
+
 _LEARNER = f"{__name__}.update:DDPG"
 _PLAIN_RUN = {"recency": 0, "centre_rewards": False, "averaging": 0}
 ALGORITHMS = {
-    "ddpg": Algorithm(_LEARNER, DDPGSettings, rank=1, suits=_for_a_far_goal),
+    "ddpg": Algorithm(_LEARNER, DDPGSettings, rank=1, suits=_as_needed),
     "tqc": Algorithm(_LEARNER, DDPGSettings, TQC, lead=4, rank=7, claims=_is_big, suits=_by_length),
     "classic-ddpg": Algorithm(_LEARNER, DDPGSettings, CLASSIC | _PLAIN_RUN, rank=2),
 }

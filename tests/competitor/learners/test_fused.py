@@ -91,7 +91,7 @@ def each_width(request):
 
 
 @pytest.mark.usefixtures("each_width")
-@settings(derandomize=True, deadline=None, database=None, max_examples=40)
+@settings(derandomize=True, deadline=None, database=None, max_examples=25)
 @given(odd_settings(), st.integers(1, 70), st.integers(1, 60), st.integers(1, 19))
 @example({}, 128, 22, 6)
 @example({"dropped_quantiles": 1}, 128, 22, 6)

@@ -7,6 +7,9 @@ from support import COUNTER, TARGET, Heard
 
 import competitor
 import submissions
+from competitor.config.config import Config
+from competitor.learners import registry
+from competitor.learners.algorithm import Situation
 from competitor.learners.ddpg import DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
@@ -114,3 +117,14 @@ def test_it_is_the_default_for_a_long_run_of_a_big_body(train, change, algo):
     body = {"low": [-1] * 6, "high": [1] * 6, "max_episode_steps": 1000}
     run = train(COUNTER, env_args=body, callbacks=Stop(), **change)
     assert run.config.run.algo == algo
+
+
+def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
+    few, many = (Situation(3, 500, 10**6, (), workers) for workers in (15, 16))
+    suits = registry.find("ddpg").suits
+    calmed = Config.of({"discount": 0.9}, suits(many)).learner
+    assert (suits(few), calmed.n_step, calmed.discount) == ({}, 3, 0.9)
+    given = {"hindsight": "future"}
+    for algo in ("ddpg", "tqc"):
+        suggested = registry.find(algo).suits(many._replace(given=given))
+        assert Config.of(given | {"algo": algo}, suggested).learner.n_step == 1
