@@ -114,7 +114,9 @@ def test_playing_itself_stores_both_seats_each_with_its_own_shaped_reward(farm, 
 
 def test_named_opponents_are_sent_once_and_outlive_their_files(aim, farm, tmp_path, monkeypatch):
     sent, to_data, heard = [], Request.to_data, Heard()
-    monkeypatch.setattr(Request, "to_data", lambda r: sent.extend(r.opponents) or to_data(r))
+    monkeypatch.setattr(
+        Request, "to_data", lambda r, **k: sent.extend(r.opponents) or to_data(r, **k)
+    )
     monkeypatch.setattr(league, "MOST_PAST", 4)
     file = shutil.copy(aim.path / "best.agent", tmp_path / "old.agent")
     settings = TINY | {"opponent": [file, "fair", "self"], "validate_interval": 100}

@@ -70,7 +70,7 @@ def test_a_plain_graph_is_taken_as_it_is_held_while_the_critic_learns_and_then_i
         monkeypatch.setattr(heads, name, value)
     file, policy = swinger(tmp_path / "theirs.onnx")
     settings = {"farm": farm, "warmup": 400, "workers": 1, "critic_hidden": 64, "actor_lr": 3e-3}
-    heard = Heard()
+    settings, heard = settings | {"reproducible": True}, Heard()
     run = competitor.train(
         PENDULUM, tmp_path / "run", init_from=file, steps=800, callbacks=[heard], **settings
     )
