@@ -45,7 +45,13 @@ _PRESETS: dict[str, dict[str, Any]] = {
 }
 # Arguments that make a task harder to train on, and are no part of it as it is scored.
 _TRAINING_ONLY = {
-    r"Osim(Run|Prosthetics)-v0": ("push", "vary_strength", "knee_penalty", "chatter_penalty")
+    r"Osim(Run|Prosthetics)-v0": (
+        "push",
+        "vary_strength",
+        "knee_penalty",
+        "chatter_penalty",
+        "obstacle_size",
+    )
 }
 # Seconds that a frame may take in scoring. OpenSim can spend minutes on one of a running gait.
 _PATIENCE = {r"Osim(Run|Prosthetics)-v0": 1800.0}

@@ -70,9 +70,11 @@ class Run(MuscleEnv):
         vary_strength: float = 0.0,
         knee_penalty: float = 0.0,
         chatter_penalty: float = 0.0,
+        obstacle_size: float = 1.0,
     ) -> None:
         self.difficulty = argument("difficulty", difficulty, int, 0, 2)
         count = argument("max_obstacles", max_obstacles, int, 0, MOST_OBSTACLES)
+        self._size = argument("obstacle_size", obstacle_size, float, 0.01, 2)
         count = count if self.difficulty else 0
         super().__init__(
             MODEL,
@@ -98,7 +100,8 @@ class Run(MuscleEnv):
 
     def _begin(self) -> np.ndarray:
         rng = self.np_random
-        self.obstacles = draw_obstacles(rng, self._obstacle_count)
+        drawn, size = draw_obstacles(rng, self._obstacle_count), self._size
+        self.obstacles = [Obstacle(x, size * y, size * radius) for x, y, radius in drawn]
         self.simulation.place_balls(self.obstacles)
         varied = self.difficulty == 2
         self._strengths = [max(rng.normal(1, 0.1), 0.5) if varied else 1.0 for _ in _PSOAS]
