@@ -38,7 +38,10 @@ class Config:
 
         If neither names an algorithm, it is the first that has all of these settings.
         """
-        given = dict(preset or {}) | (STATELESS if values.get("stateless") else {}) | dict(values)
+        given = dict(preset or {}) | (STATELESS if values.get("stateless") else {})
+        if str((given | dict(values)).get("hindsight")).lower() != "none":
+            given |= _FOR_HINDSIGHT
+        given |= values
         ours = registry.built_in()
         fitting = (name for name in ours if not _foreign(ours[name], values))
         name = RunSettings.pick({"algo": given.get("algo", next(fitting, RunSettings.algo))}).algo
@@ -63,8 +66,6 @@ class Config:
         defaults = dict(algorithm.defaults)
         if str(given.get("pixels")).lower() != "none":
             defaults |= _FOR_PIXELS
-        if str(given.get("hindsight")).lower() != "none":
-            defaults |= _FOR_HINDSIGHT
         if given.get("demonstrations"):  # which are the memory's oldest rows
             defaults |= {"recency": 0}
         given = defaults | given | {"algo": name}

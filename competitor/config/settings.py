@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from competitor import figures
-from competitor.config import curriculum
+from competitor.config import curriculum, milestones
 from competitor.errors import SettingsError
 from competitor.learners.settings import HeadSettings
 from competitor.memory.settings import MemorySettings
@@ -131,6 +131,12 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
         read=curriculum.read_stages,
         form="TABLE",
     )
+    restart_unless: tuple[str, ...] = setting(
+        (),
+        "start the learner afresh unless it validates at that score within those steps",
+        read=milestones.read,
+        form="SCORE@STEPS",
+    )
 
     # Games of two players
     opponent: tuple[str, ...] = setting(
@@ -241,6 +247,8 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
                 "A stage that has only at_score needs validation, to begin. "
                 "Give it an at_step, or raise --validate-episodes."
             )
+        if self.restart_unless and not self.validate_episodes:
+            raise SettingsError("--restart-unless needs validation. Raise --validate-episodes.")
         for name, plain in STATELESS.items():
             if self.stateless and getattr(self, name) != plain:
                 raise SettingsError(

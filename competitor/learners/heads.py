@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,20 +44,28 @@ class Heads:
         self.updates = 0
         self.steady = False
         self.figures: dict[str, float] = {}  # of the last update, for the curves
-        self.inherited = False  # and not yet updated: the critics are in the env's reward units
         picture = pipeline.pixels.shape if pipeline.pixels else None
         self._view = View(pipeline.window, picture, task_count(pipeline.layout))
-        sizes = pipeline.size * pipeline.window, pipeline.scale.size
+        self._learner = partial(
+            algorithm.load(), own, pipeline.size * pipeline.window, pipeline.scale.size
+        )
+        self._settings, self._algorithm, self._averaging, self._rng = s, algorithm, s.averaging, rng
+        self._target_rate = own.target_rate
+        self.start_afresh(seed)
+        self.path: str = getattr(self.learners[0], "path", type(self.learners[0]).__name__)
+
+    def start_afresh(self, seed: Any) -> None:
+        """With new weights, and no memory."""
+        s = self._settings
         self.learners: list[Learner] = [
-            algorithm.load()(own, *sizes, each, s.device, self._view)
+            self._learner(each, s.device, self._view)
             for each in np.random.SeedSequence(seed).generate_state(s.heads).tolist()
         ]
         for learner in self.learners:
             if hasattr(learner, "threads"):
                 learner.threads = s.threads
-        self.path: str = getattr(self.learners[0], "path", type(self.learners[0]).__name__)
-        self._algorithm, self._averaging, self._rng = algorithm, s.averaging, rng
-        self._target_rate = own.target_rate
+        self.memory.ring.forget()
+        self.inherited = False  # and not yet updated: the critics are in the env's reward units
         self._lagging: float | None = None  # see `_offset`
         self._anchor = Weights()  # that actor
         self._changed()
@@ -125,7 +134,10 @@ class Heads:
         if not hasattr(self.learners[0], "pull"):
             raise SettingsError("This learner cannot start from an ONNX file. Leave --algo out.")
         if newcomer.encoder:
-            raise SettingsError("An encoder comes with its critic. Leave --batch-norm out.")
+            raise SettingsError(
+                "This learner cannot take over that agent's critic, which its encoder comes with. "
+                "Give it the settings that the agent was trained with."
+            )
         self._anchor = newcomer.actor
         self.memory.scales.inherit(newcomer.normaliser, 10**15)
         for head in range(len(self.learners)):

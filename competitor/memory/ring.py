@@ -66,6 +66,12 @@ class Ring:
         return sum(column[0].nbytes for column in self._columns.values())
 
     @property
+    def transition_bytes(self) -> int:
+        """Of a row, but for its link and its flag."""
+        bookkeeping = (self._columns[name].itemsize for name in ("previous", "terminal"))
+        return self.row_bytes - sum(bookkeeping)
+
+    @property
     def oldest(self) -> int:
         return max(self.written - self.capacity, self._floor)
 

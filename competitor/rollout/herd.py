@@ -9,7 +9,7 @@ import numpy as np
 
 from competitor.policy.ace import Ensemble
 from competitor.rollout.chorus import Chorus
-from competitor.rollout.messages import Chunk, Setup, Start
+from competitor.rollout.messages import PHASES, Chunk, Setup, Start
 from competitor.rollout.runner import Runner
 from envfarm.envs.actions import ActionScale
 from envfarm.envs.flock import Flock
@@ -36,10 +36,7 @@ class Herd:
         elif not self._flock.seeded:  # whose parts cannot wait
             turns = itertools.cycle(turns)
         chunks: list[Chunk] = []
-        seconds, clock = (
-            dict.fromkeys(("resetting", "acting", "simulating"), 0.0),
-            time.perf_counter,
-        )
+        seconds, clock = dict.fromkeys(PHASES, 0.0), time.perf_counter
         try:
             while True:
                 began = clock()

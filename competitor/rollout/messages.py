@@ -24,7 +24,7 @@ SLICE_SECONDS = 0.8
 RAISED = "raised"  # an end: the steps before it are good, and the next call reports the exception
 
 _FIRST_FIELDS = ("first", "actions", "rewards", "frames", "end", "real_return", "length")
-_SECONDS = ("resetting", "simulating", "acting")
+PHASES = ("resetting", "simulating", "acting")
 
 
 @dataclass(frozen=True)
@@ -95,18 +95,16 @@ class Request:
     cast: Cast | None = None  # play nothing, but seat these for the lease's own resets and steps
     herd: int = 0
 
-    def to_data(self, shelved: bool = False) -> dict[str, Any]:
-        """If the policy's members are `shelved`, the farm adds them, as `pack_member` made them."""
+    def to_data(self) -> dict[str, Any]:
+        """The farm adds the policy's members from its shelf, as `pack_member` made them."""
         data: dict[str, Any] = {"steps": self.steps, "record": self.record, "seconds": self.seconds}
         if self.setup:
             methods = {
                 name: value for name, value in vars(self.setup).items() if name != "pipeline"
             }
             data |= {"version": VERSION, "stages": self.setup.pipeline.to_data(), **methods}
-        if self.new_policy and self.policy and shelved:
-            data["policy"] = self.policy.vote
-        elif self.new_policy:
-            data["policy"] = self.policy and self.policy.to_data()
+        if self.new_policy:
+            data["policy"] = self.policy and self.policy.vote
         if self.start:
             data |= {"start": self.start.to_data(), "carry_on": self.carry_on}
         if self.spares is not None:
@@ -145,7 +143,7 @@ def pack_member(member: Member) -> bytes:
 def _policy(data: dict[str, Any]) -> Ensemble | None:
     if isinstance(policy := data.get("policy"), str):
         return Ensemble([Member.from_data(*wire.decode(one)) for one in data["shelved"]], policy)
-    return Ensemble.from_data(*policy) if policy else None
+    return Ensemble.from_data(*policy) if policy else None  # as older trainers send it
 
 
 @dataclass(frozen=True)
@@ -167,12 +165,12 @@ class Chunk:
 
     def to_data(self) -> list[Any]:
         """Without names, which would outweigh the few steps of a slow simulator."""
-        seconds = [self.seconds[name] for name in _SECONDS] if self.seconds else []
+        seconds = [self.seconds[name] for name in PHASES] if self.seconds else []
         return list((vars(self) | {"seconds": seconds}).values())
 
     @classmethod
     def from_data(cls, data: list[Any]) -> "Chunk":
-        return cls(*data[:7], dict(zip(_SECONDS, data[7], strict=False)), *data[8:])  # type: ignore
+        return cls(*data[:7], dict(zip(PHASES, data[7], strict=False)), *data[8:])  # type: ignore
 
     @property
     def info(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ from competitor.runs.lock import Lock, lock, remedy
 from competitor.runs.record import Record
 from competitor.runs.run import Run, refuse_occupied
 from competitor.training.checks import Checks
-from competitor.training.plan import Plan, next_stage, plan
+from competitor.training.plan import RESTART, STAGE, Plan, next_stage, plan
 from competitor.training.settling import check_device, settle
 from competitor.workers.crew import Crew
 from competitor.workers.leases import Leases, NoSlot
@@ -118,8 +118,8 @@ class _Launch:
         """Returns where the run is, and the last words on it."""
         if p.old:
             self._take(p.path)
-        while not (reason := self._stage(p)):
-            p = next_stage(Run(self._lock.path))
+        while (reason := self._stage(p)) in (STAGE, RESTART):
+            p = next_stage(Run(self._lock.path), again=reason == RESTART)
             gc.collect()  # or the last stage's memory would stay beside the next one's
         if self._checks and reason in ("steps", Target.reason):
             self._checks.finish(lambda: not self.signals.number)
@@ -139,7 +139,7 @@ class _Launch:
         self._listeners.rules.append(stop_file)
 
     def _stage(self, p: Plan) -> str:
-        """Returns why the run ends, or nothing if it goes on to the next stage."""
+        """Returns why it ends."""
         s, request = p.config.at(p.stage).run, self._request
         task = (
             replace(p.task, args=p.task.args | {"render_mode": "rgb_array"}) if s.film else p.task
@@ -147,7 +147,6 @@ class _Launch:
         options = p.home, s.step_timeout, request.allow_mismatch
         with Leases(task, p.farm, request.key_file, s.workers, *options, **s.recycling) as leases:
             from competitor.learners import devices  # torch, which loads as the farm starts
-            from competitor.training.loop import STAGE
 
             check_device(p, devices.exists(s.device), asked="device" in request.settings)
             if isinstance(envs := self._lease(leases, p), str):
@@ -165,8 +164,7 @@ class _Launch:
                 Crew(envs, size, leases, setup, s.reproducible) as crew,
                 devices.threads(s.threads or 1),
             ):
-                reason = self._train(p, record, crew, envs[0], newcomer)
-        return "" if reason == STAGE else reason
+                return self._train(p, record, crew, envs[0], newcomer)
 
     def _lease(self, leases: Leases, p: Plan) -> list[LeasedEnv] | str:
         """A run that has begun waits for its farms, until a stop rule gives a reason not to."""
@@ -211,7 +209,7 @@ class _Launch:
             except Exception:  # nothing was learnt, and the same command should work once mended
                 storage.replace(file, before) if before is not None else file.unlink()
                 raise
-            given = {} if p.old and p.old.stage != p.stage else self._request.settings
+            given = self._request.settings if first else {}
             idle = cautions.about_settings(run.config, given, bool(p.farm))
             run.notes = [*p.notes, *idle, *trainer.notes]
             if first:

@@ -11,6 +11,7 @@ import numpy as np
 from competitor import storage
 from competitor.config import curriculum
 from competitor.config.config import Config
+from competitor.config.milestones import Attempt
 from competitor.design import cautions
 from competitor.errors import CompetitorError, Diverged, Stuck
 from competitor.evaluation.league import League
@@ -40,13 +41,14 @@ from competitor.training.collection import CHUNK_STEPS, Collection, Ending
 from competitor.training.demonstrations import demonstrate
 from competitor.training.inheritance import inherit
 from competitor.training.pace import Pace, lead
+from competitor.training.plan import RESTART, STAGE
 from competitor.training.refresh import Refresh
 from competitor.workers.crew import Crew
 from competitor.workers.lane import Done
 from envfarm.commandline import printable
 from envfarm.errors import EnvfarmError
 
-STEPS, STAGE = "steps", "stage"  # why the loop ends, beside its listeners' reasons
+STEPS = "steps"  # a reason for the loop to end, beside STAGE, RESTART and its listeners' own
 
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
 TURN_UPDATES = {"cpu": 8, "cuda": 128}
@@ -106,7 +108,7 @@ class Trainer:
         self._checkpoints = Checkpoints(run, self.heads.memory.ring)
         self._fruitless_faults = 0
         self._saved = self._ticked = time.monotonic()
-        self._trouble, self._stage_began = "", 0
+        self._trouble, self._stage_began, self._attempt = "", 0, Attempt()
         summary: dict[str, Any] = {}
         if checkpoint := self._checkpoints.load():
             summary = self._restore(*checkpoint)
@@ -212,6 +214,8 @@ class Trainer:
         whole, reasons = self._run.config.run, self._listeners.reasons
         met, asked = Target.reason in reasons, max(reasons - {Target.reason}, default="")
         ended = self._validation.validated_at >= self._settings.steps and not self._updates_owed()
+        if self._attempt.failed and not (met or ended):
+            return asked or RESTART
         if self._run.stage == len(whole.stage):
             return Target.reason if met else STEPS if ended else asked
         if self.steps < whole.steps:
@@ -219,7 +223,12 @@ class Trainer:
         return STEPS if ended else asked
 
     def _last_state(self) -> str:
-        states = {STEPS: "finished", Target.reason: "finished", STAGE: "running"}
+        states = {
+            STEPS: "finished",
+            Target.reason: "finished",
+            STAGE: "running",
+            RESTART: "running",
+        }
         signalled = Signals.reason in self._listeners.reasons
         return states.get(self.reason, "interrupted" if signalled else "stopped")
 
@@ -228,7 +237,7 @@ class Trainer:
         promised = self.steps + crew.steps_in_flight
         # Each may be a chunk ahead, so that it need not wait for its last chunk's updates.
         envs = len(crew.lanes) * collection.width(crew.lanes[0]) if crew.lanes else 0
-        lead = self._pace.most_steps(self.heads.updates) + CHUNK_STEPS * envs
+        most = min(total, self._pace.most_steps(self.heads.updates) + CHUNK_STEPS * envs)
         for lane in crew.free:
             # Between its episodes a simulator may be given back, or borrowed by validation.
             job = None
@@ -238,16 +247,14 @@ class Trainer:
                     collection.forget(lane)
                     continue
                 job = self._validation.next_job()
-            if not job and promised < min(total, lead):
+            if not job and promised < most:
                 job = collection.next_job(lane, total - promised)
             if job:
                 crew.submit(lane, job)
                 promised += job.steps or 0
-        if promised < min(total, lead) and not self._validation.waiting:
+        if promised < most and not self._validation.waiting:
             for lane in crew.openings():
-                if promised < min(total, lead) and (
-                    job := collection.further_job(lane, total - promised)
-                ):
+                if promised < most and (job := collection.further_job(lane, total - promised)):
                     crew.submit(lane, job)
                     promised += job.steps or 0
 
@@ -307,6 +314,8 @@ class Trainer:
                 )
             self._league.admit(step, trial.policy, rating)
         self._listeners.emit("validation", event)
+        whole = self._run.config.run
+        self._attempt.judge(whole.restart_unless, step, trial.score, whole.steps)
 
     def _tell(self, name: str) -> None:
         heads, best = self.heads, self._validation.best_score
@@ -367,6 +376,7 @@ class Trainer:
             "validation": self._validation.state(),
             "stage": run.stage,
             "pace": asdict(self._pace),
+            "attempt": asdict(self._attempt),
             "rng": self._rng.bit_generator.state,
         }
         if self._league:
@@ -389,6 +399,11 @@ class Trainer:
         self._validation.restore(content["validation"], curriculum.changes_task(entered))
         if not all(map(curriculum.keeps_memory, entered)):
             ring.forget()
+        self._attempt = last = Attempt(**content.get("attempt", {}))
+        if last.failed:
+            self._attempt = Attempt(last.number + 1, last.began + last.judged)
+            self.heads.start_afresh([self._settings.seed, self._attempt.number])
+            self.notes.append(f"The learner starts afresh, as {last.failed}.")
         self._rng.bit_generator.state = content["rng"]
         self._collection.steps, self._collection.episodes = summary["steps"], summary["episodes"]
         # Version 1 stored no pace, and its ratio had never changed.

@@ -28,6 +28,8 @@ from envfarm.envs import handed, ids
 from envfarm.envs.views import TASKS, task_args
 from envfarm.net.fingerprint import Fingerprint
 
+STAGE, RESTART = "stage", "restart"  # the ends of a loop after which the run goes on
+
 
 @dataclass
 class Plan:
@@ -79,8 +81,8 @@ def plan(request: Request) -> Plan:
     return result
 
 
-def next_stage(run: Run) -> Plan:
-    stage = run.stage + 1
+def next_stage(run: Run, again: bool = False) -> Plan:
+    stage = run.stage + (not again)
     task = replace(run.task, args=run.task.args | curriculum.env_args(run.config.run.stage[:stage]))
     pipeline = replace(run.pipeline, skip=run.config.at(stage).run.action_repeat)
     return Plan(

@@ -17,8 +17,7 @@ class Refresh:
         self._policies: dict[int, Ensemble] = {}
         self._at = self._size = 0
         self._first: int | None = None
-        ring = heads.memory.ring
-        self._step_bytes = ring.row_bytes - 9  # but for its link and its flag
+        self._step_bytes = heads.memory.ring.transition_bytes
 
     def policy(self, head: int, step: int) -> Ensemble:
         if self._first is None:

@@ -180,7 +180,7 @@ class Lane:
         request = Request(steps, job.steps is not None, self.slice_seconds, **changes)
         sends = request.new_policy and job.policy
         keys = self._shelf.keys(sends.members) if sends else None
-        self._env.start("rollout", request.to_data(shelved=True), self._frames, keys)
+        self._env.start("rollout", request.to_data(), self._frames, keys)
 
     def _receive(self, sent: deque[tuple[Job, list[Chunk]]], seconds: float) -> None:
         job, chunks = sent[0]

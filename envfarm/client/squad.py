@@ -24,14 +24,13 @@ from envfarm.limits import ACQUIRE_SECONDS
 from envfarm.net import wire
 from envfarm.net.address import Address
 from envfarm.net.fingerprint import Fingerprint
-from envfarm.net.line import Line, dial
+from envfarm.net.line import METHODS, Line, dial
 from envfarm.net.transport import HANDSHAKE_SECONDS, Connection
 
 _POLL_SECONDS = 0.2
 # This often, calls go through the farm after all: it counts their frames, sees that the lease is
 # in use, and can say that it is stopping.
 _REPORT_SECONDS = 0.5
-_ON_THE_LINE = ("reset", "turn")
 
 Call = tuple[str, dict[str, Any]]  # a worker's method, and its arguments
 
@@ -160,14 +159,12 @@ class Squad:
             if now < post.asked + _REPORT_SECONDS:
                 direct.add(post)
             elif not (post.busy or post.unanswered or self._direct):
-                self._connect(
-                    post, [n for n in post.members & calls.keys() if n not in self._lines]
-                )
+                self._connect(post, list(post.members & calls.keys() - self._lines.keys()))
         others = {}
         for number, (method, arguments) in calls.items():
             call = [method, wire.encode(arguments)]
             line = self._lines.get(number) if self._homes.get(number) in direct else None
-            if line and method in _ON_THE_LINE:
+            if line and method in METHODS:
                 self._direct[number], self._sent = call, now
                 with suppress(OSError):  # which reading it will show
                     line.send(b"%s %s" % (method.encode(), call[1]))
@@ -187,6 +184,8 @@ class Squad:
             self._ask(post, batch, len(post.busy) if together else 1)
 
     def _connect(self, post: _Post, numbers: list[int]) -> None:
+        if not numbers:
+            return
         lines = {}
         for number, (name, secret) in self._ask_each(post, "listen", numbers).items():
             if line := dial(name, secret, post.line_seconds):

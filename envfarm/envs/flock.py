@@ -7,6 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
@@ -94,7 +95,7 @@ class Batch(Flock):
         rows = self._rows(*vector.reset(options={"reset_mask": mask}))
         # One that knows no mask has reset all of its parts, and their steps would be false.
         for old, new, chosen in zip(self._now, rows, mask, strict=True):
-            if old and not chosen and repr(old[0]) != repr(new[0]):
+            if old and not chosen and not data_equivalence(old[0], new[0], exact=True):
                 raise EnvfarmError(
                     "The vector env cannot reset one part alone, so its episodes cannot be cut. "
                     "Let it end them itself, or have its `reset` honour options['reset_mask']."

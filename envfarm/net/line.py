@@ -11,6 +11,8 @@ from contextlib import suppress
 
 from envfarm.net.stream import hang_up
 
+METHODS = ("reset", "turn")  # the calls that may take a line
+
 _LENGTH = struct.Struct("<I")
 _SECRET_BYTES = 16
 _SLACK = 0.05  # seconds

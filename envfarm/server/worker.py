@@ -20,12 +20,12 @@ from envfarm.envs.skip import hold
 from envfarm.errors import EnvfarmError, SimulatorFault, summary
 from envfarm.limits import MAX_COPIES
 from envfarm.net import fingerprint, wire
-from envfarm.net.line import Door, Line
+from envfarm.net.line import METHODS, Door, Line
 from envfarm.server import wear
 from envfarm.server.blame import blame
 from envfarm.server.process import FRAMES, heartbeat_seconds
 
-_ON_THE_LINE = (b"reset ", b"turn ")
+_ON_THE_LINE = tuple(f"{method} ".encode() for method in METHODS)
 
 
 class _Retiring(Exception):

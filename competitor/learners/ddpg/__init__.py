@@ -107,8 +107,6 @@ def _is_big(s: Situation) -> bool:
 def _by_length(s: Situation) -> dict[str, Any]:
     """The longer its episodes, the further it looks ahead. With less, a cheetah dives forward,
     and learns to slide on its back."""
-    if "hindsight" in s.given:  # which has its own
-        return {}
     decisions = s.decisions or 1000
     return {
         "discount": round(min(max(1 - 2.5 / decisions, 0.95), 0.99), 3),
@@ -119,14 +117,14 @@ def _by_length(s: Situation) -> dict[str, Any]:
 
 def _for_a_far_goal(s: Situation) -> dict[str, Any]:
     """With a long time for few actions, reward may lie where jitter on the spot never gets."""
-    if s.actions > 2 or s.decisions < 500 or s.steps < 20_000 or "hindsight" in s.given:
+    if s.actions > 2 or s.decisions < 500 or s.steps < 20_000:
         return {}
     return {"warmup": min(10_000, s.steps // 3), "warmup_hold": 64, "discount": 0.99, "n_step": 5}
 
 
 def _for_a_crowd(s: Situation) -> dict[str, Any]:
     """Many episodes at once answer a change in the actor late, so it must change calmly."""
-    if s.workers < CROWD or "hindsight" in s.given:
+    if s.workers < CROWD:
         return {}
     return {"actor_lr": 3e-4, "n_step": 3, "discount": 0.98}
 

@@ -114,11 +114,9 @@ class Kernel:
         self._learn = _entry(library)
         self._learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 9]
         self._learner = _Learner(
-            _describe("actor", learner.actor.spec, learner.tensors, s.actor_lr, s.gate_pace),
-            _describe("critics", learner.critics.spec, learner.tensors, s.critic_lr, s.gate_pace),
-            s.batch_size,
-            1,
-            s.dropped_quantiles,
+            _describe("actor", learner.actor.spec, learner.tensors, s.gate_pace),
+            _describe("critics", learner.critics.spec, learner.tensors, s.gate_pace),
+            *(0, 0, 0),  # which each call sets, as it does the rates
             s.actor_delay,
             s.tau,
             s.saturation_penalty,
@@ -158,9 +156,7 @@ class Kernel:
         return report[0], report[1], errors
 
 
-def _describe(
-    role: str, spec: Perceptron, tensors: dict[str, Tensor], rate: float, gate_pace: float
-) -> _Stack:
+def _describe(role: str, spec: Perceptron, tensors: dict[str, Tensor], gate_pace: float) -> _Stack:
     def address(name: str) -> int | None:
         return tensors[key].data_ptr() if (key := f"{role}.{name}") in tensors else None
 
@@ -168,7 +164,7 @@ def _describe(
         parts = ("", ".slow", ".exp_avg", ".exp_avg_sq", ".step")
         return _Parameter(*(address(name + part) for part in parts))
 
-    terms = rate, *adam.BETAS, adam.EPSILON, gate_pace
+    terms = 0, *adam.BETAS, adam.EPSILON, gate_pace
     stack = _Stack(spec.count, len(spec.layers), *terms, parameter("gate"))
     for i, layer in enumerate(spec.layers):
         parameters = (parameter(f"{name}{i}") for name in ("weight", "bias", "gain", "shift"))

@@ -128,3 +128,4 @@ def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
     for algo in ("ddpg", "tqc"):
         suggested = registry.find(algo).suits(many._replace(given=given))
         assert Config.of(given | {"algo": algo}, suggested).learner.n_step == 1
+        assert Config.of({"hindsight": "none", "algo": algo}, suggested).learner.n_step == 3

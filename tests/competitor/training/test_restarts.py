@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import competitor
+from competitor.config.milestones import Attempt
+from competitor.config.settings import RunSettings
+from competitor.errors import SettingsError
+
+MILESTONES = ["10@40", "30 @ 1e2"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "total", "fails_at"),
+    [
+        ([1, 9, 50, 50, 50], 1000, 40),
+        ([10, 1, 1, 1, 29], 1000, 100),
+        ([10, 30, 1, 1, 1], 1000, None),
+        ([10, 1, 1, 1, 29], 199, None),
+        ([None, None, 1], 1000, 60),
+    ],
+)
+def test_an_attempt_fails_by_its_best_score_in_the_first_half_of_a_run(scores, total, fails_at):
+    attempt, failures = Attempt(), []
+    for place, score in enumerate(scores, 1):
+        attempt.judge(MILESTONES, 20 * place, score, total)
+        failures += [20 * place] * bool(attempt.failed)
+    assert min(failures, default=None) == fails_at
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"restart_unless": "10"}, "takes SCORE@STEPS"),
+        ({"restart_unless": "ten@5"}, "score of --restart-unless must be a number"),
+        ({"restart_unless": "10@0"}, "steps of --restart-unless must be at least 1"),
+        ({"restart_unless": "10@5", "validate_episodes": 0}, "needs validation"),
+    ],
+)
+def test_a_milestone_that_cannot_be_judged_is_refused(values, message):
+    with pytest.raises(SettingsError, match=message):
+        RunSettings.pick(values)
+
+
+def test_a_restart_has_new_weights_and_no_memory_and_keeps_the_best_agent(tmp_path, capfd):
+    small = {"hidden": 16, "warmup": 50, "workers": 1, "reproducible": True, "ace": 0}
+    checks = {"validate_interval": 200, "validate_episodes": 1, "max_episode_length": 20}
+    run = competitor.train(
+        "Pendulum-v1", tmp_path / "run", steps=900, restart_unless="1@400", **small, **checks
+    )
+    assert "".join(capfd.readouterr()).count("starts afresh, as no validation reached 1 ") == 1
+    assert run.status()["steps"] == 900
+    assert 400 <= run.status()["memory"] <= 500
+    agents = [competitor.load(run.agent_path(step)) for step in run.snapshots[:4]]
+    weights = [agent.policy.members[0].actor["weight1"].ravel() for agent in agents]
+    alike = np.diag(np.corrcoef(weights), 1)
+    assert min(alike[0], alike[2]) > 0.8 > 0.3 > alike[1]
+    assert run.agent().score >= max(agent.score for agent in agents)
