@@ -13,7 +13,7 @@ from competitor.errors import SettingsError
 from envfarm.commandline import add_env_args, add_wrappers, printable
 
 _SETTINGS = (
-    *("keep", "drop", "relative", "heading", "differences", "action_range"),
+    *("keep", "drop", "relative", "heading", "differences", "earlier", "action_range"),
     *("mirror", "mirror_pairs", "mirror_flip"),
 )
 

@@ -37,7 +37,8 @@ class Attempt:
     """One start of the learner. A checkpoint holds it."""
 
     number: int = 0
-    began: int = 0
+    began: int = 0  # the step of the snapshot that failed the one before
+    warming: int = 0  # and the step, a little later, at which its own warm-up began
     judged: int = 0  # its own steps at the last validation, so that each milestone is judged once
     best: float | None = None
     failed: str = ""  # why, once it has

@@ -19,7 +19,13 @@ VOTES = ("mean", "normalised", "blend")  # those of `competitor.policy.ace`, whi
 MOST_MEMBERS = 100
 MOST_CONTENDERS = 8
 TRACKERS = ("wandb", "mlflow")
-STATELESS = {"action_repeat": 1, "window_length": 1, "differences": (), "pixel_differences": False}
+STATELESS = {
+    "action_repeat": 1,
+    "window_length": 1,
+    "differences": (),
+    "earlier": (),
+    "pixel_differences": False,
+}
 
 
 def _listed(doc: str, form: str = "PATTERN") -> Any:
@@ -99,6 +105,7 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     relative: tuple[str, ...] = _listed("subtract a body's coordinates", "[PATTERN=]BODY")
     heading: tuple[str, ...] = _listed("a body's quaternion, then vectors to see from its heading")
     differences: tuple[str, ...] = _listed("add the change in these since the last decision")
+    earlier: tuple[str, ...] = _listed("add these as they were N decisions ago", "PATTERN@N")
 
     # The bounds are those of `competitor.policy.pixels`.
     pixels: int | None = setting(

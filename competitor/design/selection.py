@@ -5,15 +5,16 @@ from collections.abc import Iterable, Sequence
 
 from competitor.config.settings import RunSettings
 from competitor.errors import SettingsError
-from competitor.policy.features import Features
+from competitor.policy.features import MAX_LAG, Features
 from competitor.rollout.patterns import matching
+from competitor.settings import number, shown
 
 _X, _Y = ("x", "[0]"), ("y", "[1]")
 
 
 def select(names: Sequence[str], s: RunSettings, roles: bool = False) -> Features | None:
     """None if the settings ask for nothing. With `roles`, the last two say which, and stay."""
-    if not (s.keep or s.drop or s.relative or s.differences or s.heading):
+    if not (s.keep or s.drop or s.relative or s.differences or s.earlier or s.heading):
         return None
 
     def found(option: str, patterns: Iterable[str]) -> set[int]:
@@ -21,15 +22,25 @@ def select(names: Sequence[str], s: RunSettings, roles: bool = False) -> Feature
 
     flags = {len(names) - 2, len(names) - 1} if roles else set()
     take = sorted((found("--keep", s.keep or ["*"]) - found("--drop", s.drop)) | flags)
-    changes = sorted(found("--differences", s.differences))
+    watched = [(0, i) for i in sorted(found("--differences", s.differences))]
+    watched += sorted({pair for text in s.earlier for pair in _earlier(text, names)})
+    lags, changes = [lag for lag, _ in watched], [i for _, i in watched]
     if not take and not changes:
         raise SettingsError("--keep and --drop leave no feature. Drop fewer.")
     origins = {value: origin for text in s.relative for value, origin in _relative(text, names)}
     labels = [f"{n} - {names[origins[i]]}" if i in origins else n for i, n in enumerate(names)]
-    chosen = [labels[i] for i in take] + [f"change of {labels[i]}" for i in changes]
-    return Features(
-        len(names), chosen, take, sorted(origins.items()), changes, _heading(s.heading, names)
-    )
+    chosen = [labels[i] for i in take]
+    chosen += [f"{labels[i]} @{lag}" if lag else f"change of {labels[i]}" for lag, i in watched]
+    relative, heading = sorted(origins.items()), _heading(s.heading, names)
+    return Features(len(names), chosen, take, relative, changes, heading, lags)
+
+
+def _earlier(text: str, names: Sequence[str]) -> list[tuple[int, int]]:
+    pattern, at, lag = (part.strip() for part in text.rpartition("@"))
+    if not at:
+        raise SettingsError(f"--earlier takes PATTERN@N, such as obstacle@5, not {shown(text)}.")
+    decisions = number("The N of --earlier", lag, int, 1, MAX_LAG)
+    return [(decisions, i) for i in matching("--earlier", pattern, names)]
 
 
 def _heading(patterns: Sequence[str], names: Sequence[str]) -> list[list[int]]:

@@ -17,7 +17,9 @@ from envfarm.envs.layout import Layout, LayoutError
 
 MAX_WINDOW = 64
 MAX_SKIP = 1000
-_ORDER = "skip:1 (seat:1 )?flatten:1 ((features|pixels):[12] )?window:1 (scale|choose|assemble):1"
+_ORDER = (
+    "skip:1 (seat:1 )?flatten:1 ((features:[123]|pixels:[12]) )?window:1 (scale|choose|assemble):1"
+)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,9 @@ def own_pipeline(pipeline: Pipeline, place: int) -> Pipeline:
 
         names = np.array(features.names)[own_features(pipeline, place)].tolist()
         parts = features.take, features.relative, features.changes, features.heading
-        features = Features(layout.size, names, *map(within, parts))
+        lags = features.lags[own_features(pipeline, place)[len(features.take) :]].tolist()
+        take, relative, changes, heading = map(within, parts)
+        features = Features(layout.size, names, take, relative, changes, heading, lags)
     own = replace(pipeline, layout=layout, features=features)
     if seat["form"]:
         own = replace(own, scale=ActionParts(seat["form"], joint=False), narrowed=False)

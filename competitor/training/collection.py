@@ -73,6 +73,7 @@ class Collection:
         self._herded: dict[Lane, dict[int, Ending]] = {}  # by their places
         self.steps = 0
         self.episodes = 0
+        self.warm_at = settings.warmup  # the step at which random actions end
         self._settings, self._heads, self._rng, self._league = settings, heads, rng, league
         self._playing: dict[Lane, Ending] = {}
         self._scouted_at = settings.warmup
@@ -112,7 +113,7 @@ class Collection:
         if not self._any_will_do(self._playing.get(lane)):
             return None
         promised = self._settings.steps - most_steps
-        if self.steps < self._settings.warmup < promised + CHUNK_STEPS * self.width(lane):
+        if self.steps < self.warm_at < promised + CHUNK_STEPS * self.width(lane):
             return None  # whether it falls within the warm-up is not yet known
         if self.width(lane) > 1:
             return self._herd_job(lane, most_steps)
@@ -121,7 +122,7 @@ class Collection:
 
     @property
     def _warming_up(self) -> bool:
-        return self.steps < self._settings.warmup and not self._heads.inherited
+        return self.steps < self.warm_at and not self._heads.inherited
 
     def _any_will_do(self, episode: Ending | None) -> bool:
         return not (self._settings.heads > 1 or self._scout_is_due() or (episode and episode.scout))
@@ -138,7 +139,7 @@ class Collection:
 
     def _terms(self, head: int, steps: int) -> tuple[Ensemble | None, int]:
         if self._warming_up:
-            return None, min(steps, self._settings.warmup - self.steps)
+            return None, min(steps, self.warm_at - self.steps)
         return self._refresh.policy(head, self.steps), steps
 
     def _job(self, episode: Ending, start: Start | None, most: int, carry_on: bool = False) -> Job:

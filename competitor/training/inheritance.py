@@ -64,6 +64,7 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
         "relative",
         "heading",
         "differences",
+        "earlier",
         "action_range",
     }:
         if given[name] != old.get(name):

@@ -401,15 +401,17 @@ class Trainer:
             ring.forget()
         self._attempt = last = Attempt(**content.get("attempt", {}))
         if last.failed:
-            self._attempt = Attempt(last.number + 1, last.began + last.judged)
+            self._attempt = Attempt(last.number + 1, last.began + last.judged, summary["steps"])
             self.heads.start_afresh([self._settings.seed, self._attempt.number])
             self.notes.append(f"The learner starts afresh, as {last.failed}.")
+        self._collection.warm_at += self._attempt.warming
         self._rng.bit_generator.state = content["rng"]
         self._collection.steps, self._collection.episodes = summary["steps"], summary["episodes"]
         # Version 1 stored no pace, and its ratio had never changed.
         old = Pace(**content["pace"]) if "pace" in content else Pace(self._settings.warmup, 0, 0)
         steps = self.steps
         if steps and not ring.transitions:  # what is owed cannot be made up
-            old, steps = Pace(0, 0, 0), steps + min(self._settings.warmup, REFILL_STEPS)
+            refill = self._settings.warmup if last.failed else REFILL_STEPS
+            old, steps = Pace(0, 0, 0), steps + min(self._settings.warmup, refill)
         self._pace = self._pace.after(old, steps, self.heads.updates)
         return summary

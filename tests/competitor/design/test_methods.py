@@ -12,18 +12,23 @@ from support import SIMS, TARGET, TINY, fails, serving, succeeds
 import competitor
 import submissions
 from competitor.config.config import Config
+from competitor.config.settings import RunSettings
+from competitor.design.selection import select
 from competitor.errors import SettingsError
 from competitor.learners.device_copy import DeviceCopy
 from competitor.memory.ring import Ring
 from competitor.memory.symmetry import Symmetry, partners
 from competitor.policy.ace import Ensemble
 from competitor.policy.normaliser import Normaliser
+from competitor.policy.pipeline import Pipeline
 from competitor.rollout import shaping
 from competitor.rollout.actors import ParameterNoise
 from competitor.rollout.patterns import matching
 from competitor.runs import tables
 from competitor.runs.recovery import recover
 from envfarm import EnvfarmError, fastenv
+from envfarm.envs.actions import ActionScale
+from envfarm.envs.layout import Layout
 
 LIMBS = f"{SIMS}/limbs.py:Limbs"
 FEATURES = {"relative": "body_pos.pelvis", "drop": ["body_pos.*[0]", "clock"]}
@@ -87,8 +92,21 @@ def test_memory_holds_the_features_asked_for_and_the_layout_command_lists_them(t
     )
 
 
+@given(st.lists(st.integers(-9, 9), min_size=1, max_size=12), st.integers(1, 5))
+def test_earlier_features_are_those_of_that_many_decisions_ago_or_else_the_first(values, lag):
+    s = RunSettings.pick({"keep": "a", "differences": "b", "earlier": [f"b@{lag}", "A @ 1"]})
+    made = Pipeline(1, Layout.record(np.zeros(2)), 1, ActionScale([0], [1]), select("ab", s))
+    pipeline = Pipeline.from_data(made.to_data())
+    assert pipeline.names == ["a", "change of b", "a @1", f"b @{lag}"]
+    sight, past = pipeline.sight(), values[:1] * 5 + values
+    for step, value in enumerate(values, 5):
+        [seen] = sight.push(np.float32([value, 2 * value]))
+        before = past[step - 1]
+        assert seen.tolist() == [value, 2 * (value - before), before, 2 * past[step - lag]]
+
+
 @pytest.mark.parametrize(
-    "state", [{"stateless": True}, {"differences": "tilt", "window_length": 2}]
+    "state", [{"stateless": True}, {"differences": "tilt", "earlier": "tilt@3", "window_length": 2}]
 )
 def test_features_and_a_narrow_range_act_alike_in_validation_play_and_export(train, farm, state):
     run = train(steps=300, validate_interval=100, action_range="0,1", **FEATURES, **state)
@@ -139,6 +157,8 @@ def test_a_shaper_is_found_among_those_installed_on_the_farm(tmp_path, monkeypat
         ({"shape": "__import__('os')"}, "Write one term"),
         ({"shape": "info.speed"}, "has no 'speed', only: cost"),
         ({"shaper": "os:system"}, "has no shaper 'os:system' .it has: halved"),
+        ({"earlier": "tilt"}, "takes PATTERN@N"),
+        ({"earlier": "tilt@65"}, "must be at most 64"),
         ({"drop": "*"}, "leave no feature"),
         ({"relative": "body_pos"}, "names several bodies"),
         ({"mirror": True, "drop": "*hand_l*"}, r"other side for body_pos.hand_r\[0\]"),

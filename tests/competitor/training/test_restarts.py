@@ -5,6 +5,7 @@ import competitor
 from competitor.config.milestones import Attempt
 from competitor.config.settings import RunSettings
 from competitor.errors import SettingsError
+from competitor.runs import tables
 
 MILESTONES = ["10@40", "30 @ 1e2"]
 
@@ -50,6 +51,12 @@ def test_a_restart_has_new_weights_and_no_memory_and_keeps_the_best_agent(tmp_pa
     assert "".join(capfd.readouterr()).count("starts afresh, as no validation reached 1 ") == 1
     assert run.status()["steps"] == 900
     assert 400 <= run.status()["memory"] <= 500
+    warming = [
+        row["steps"]
+        for row in tables.read(run.path / tables.EPISODES)
+        if row["exploration"] == "random"
+    ]
+    assert {steps // 100 for steps in warming} == {0, 4}
     agents = [competitor.load(run.agent_path(step)) for step in run.snapshots[:4]]
     weights = [agent.policy.members[0].actor["weight1"].ravel() for agent in agents]
     alike = np.diag(np.corrcoef(weights), 1)

@@ -85,6 +85,7 @@ def test_roles_with_other_spaces_each_get_an_agent_that_wins_and_exports(unequal
 
 def test_one_players_agent_acts_as_the_whole_does_in_that_seat(farm, tmp_path):
     features = {"window_length": 3, "differences": ["*"], "keep": ["plus.*", "minus.number"]}
+    features["earlier"] = ["plus.*@2", "minus.*@1"]
     run = competitor.train(UNEQUAL, tmp_path / "run", farm=farm, steps=150, **TINY | features)
     whole, env = load_whole(run, "latest"), catalogue.make(UNEQUAL, {})[0]
     seat = seat_of(env)
