@@ -12,7 +12,8 @@ from envfarm.commandline import excess
 MOST_STAGES = 100
 SETTINGS = ("shape", "shaper", "action_repeat")  # those of the run that a stage may change
 RATES = ("actor_lr", "critic_lr")  # and those of the learner
-_KEYS = ("at_step", "at_score", "env_args", "keep_memory", *SETTINGS, *RATES)
+_WHEN = ("at_step", "at_score", "after")
+_KEYS = (*_WHEN, "env_args", "keep_memory", *SETTINGS, *RATES)
 
 Stage = Mapping[str, Any]
 
@@ -46,11 +47,12 @@ def _stage(item: Any) -> Stage:
     if "env_arg" in stage:
         stage["env_args"] = stage.pop("env_arg")
     refuse_unknown(stage, _KEYS, f"A stage takes {', '.join(_KEYS)}.")
-    if "at_step" not in stage and "at_score" not in stage:
-        raise SettingsError("It needs at_step or at_score, to say when it begins.")
+    if stage.keys().isdisjoint(_WHEN):
+        raise SettingsError("It needs at_step or at_score or after, to say when it begins.")
     kind: type
     for key, kind, low in (
         ("at_step", int, 1),
+        ("after", int, 1),
         ("at_score", float, None),
         *((rate, float, 0) for rate in RATES),
     ):

@@ -251,7 +251,7 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
             raise SettingsError("--parameter-noise-share and --noiseless-share add up to over 1.")
         if not self.validate_episodes and any("at_step" not in stage for stage in self.stage):
             raise SettingsError(
-                "A stage that has only at_score needs validation, to begin. "
+                "A stage that has no at_step needs validation, to begin. "
                 "Give it an at_step, or raise --validate-episodes."
             )
         if self.restart_unless and not self.validate_episodes:

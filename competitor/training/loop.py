@@ -1,5 +1,6 @@
 """The one training loop. Simulators work while it updates; all decisions are made on its thread."""
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -219,7 +220,9 @@ class Trainer:
         if self._run.stage == len(whole.stage):
             return Target.reason if met else STEPS if ended else asked
         if self.steps < whole.steps:
-            return asked or (STAGE if met or ended else "")
+            since = self._validation.validated_at - max(self._stage_began, self._attempt.began)
+            due = since >= whole.stage[self._run.stage].get("after", math.inf)
+            return asked or (STAGE if met or ended or due else "")
         return STEPS if ended else asked
 
     def _last_state(self) -> str:

@@ -45,9 +45,9 @@ def test_a_milestone_that_cannot_be_judged_is_refused(values, message):
 def test_a_restart_has_new_weights_and_no_memory_and_keeps_the_best_agent(tmp_path, capfd):
     small = {"hidden": 16, "warmup": 50, "workers": 1, "reproducible": True, "ace": 0}
     checks = {"validate_interval": 200, "validate_episodes": 1, "max_episode_length": 20}
-    run = competitor.train(
-        "Pendulum-v1", tmp_path / "run", steps=900, restart_unless="1@400", **small, **checks
-    )
+    plan = {"steps": 900, "restart_unless": "1@400", "stage": "after = 390, actor_lr = 1e-4"}
+    run = competitor.train("Pendulum-v1", tmp_path / "run", **plan, **small, **checks)
+    assert 800 <= run.status()["stage_began"] < 900  # and not at 400, where it was given up
     assert "".join(capfd.readouterr()).count("starts afresh, as no validation reached 1 ") == 1
     assert run.status()["steps"] == 900
     assert 400 <= run.status()["memory"] <= 500
