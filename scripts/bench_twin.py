@@ -24,7 +24,9 @@ ENGINES: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {"integrator": "euler", "integrator_accuracy": 0.05},
     "twin": {"engine": "twin"},
+    "coarse": {"engine": "twin", "substeps": 6},
 }
+TWINS = "twin", "coarse"
 ANGLES = [f"joint_pos.{joint}_{side}[0]" for joint in ("hip", "knee", "ankle") for side in "rl"]
 ARM_ANGLES = ["joint_pos.r_shoulder[0]", "joint_pos.r_elbow[0]"]
 EPISODES = 5
@@ -49,7 +51,7 @@ def speeds(task: str, skip: int) -> dict[str, float]:
             most = CHECKED[-1] if task == ARM else 1000  # later, OpenSim's arm often stalls
             actions = random_actions(env.action_space.shape[0], seed, most)[::skip]
             start = time.process_time()
-            for _ in range(TWIN_REPEATS if name == "twin" else 1):
+            for _ in range(TWIN_REPEATS if name in TWINS else 1):
                 env.reset(seed=seed)
                 for action in actions:
                     _, _, fell, out_of_time, info = env.step(action)
@@ -59,7 +61,7 @@ def speeds(task: str, skip: int) -> dict[str, float]:
             seconds[name] += time.process_time() - start
     each = {name: 1000 * seconds[name] / frames[name] for name in envs}
     figures = {f"{name}_ms": round(ms, 3) for name, ms in each.items()}
-    return figures | {"times_faster": round(each["default"] / each["twin"])}
+    return figures | {f"{name}_times_faster": round(each["default"] / each[name]) for name in TWINS}
 
 
 def course(engine: Any, actions: Any, names: list[str] = ANGLES) -> np.ndarray:
@@ -75,7 +77,7 @@ def misses(courses: dict[str, list[np.ndarray]], frames: tuple[int, ...]) -> dic
     default, rows = np.array(courses["default"]), np.subtract(frames, 1)
     return {
         name: np.abs(courses[name] - default).mean((0, 2))[rows].round(3).tolist()
-        for name in ("quick", "twin")
+        for name in ("quick", *TWINS)
     }
 
 

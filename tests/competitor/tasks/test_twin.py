@@ -24,6 +24,7 @@ from competitor.tasks.osim.simulation import Simulation, load_model
 from competitor.tasks.osim.twin import cache as blueprints
 from competitor.tasks.osim.twin import native
 from competitor.tasks.osim.twin.simulation import Twin
+from competitor.tasks.presets import as_scored
 from envfarm import EnvfarmError, Farmer, SimulatorFault
 from envfarm.envs.layout import Layout
 
@@ -212,6 +213,13 @@ def test_a_heel_that_lifts_quickly_cancels_the_force_on_its_toes_as_in_opensim()
         assert loads[1].tolist() == [0, 0]
 
 
+def test_obstacles_shrink_in_their_places_for_training_only():
+    full, half = task(RUN), task(RUN, obstacle_size=0.5)
+    seen = [env.reset(seed=1)[0][-3:] for env in (full, half)]
+    assert seen[1] == pytest.approx(seen[0] * [1, 0.5, 0.5])
+    assert as_scored(RUN, {"obstacle_size": 0.5, "max_obstacles": 10}) == {"max_obstacles": 10}
+
+
 def test_obstacles_push_on_the_feet_as_in_opensim(monkeypatch):
     names = [f"joint_acc.{joint}[0]" for joint in ("ground_pelvis", "knee_l", "ankle_r")]
     found = []
@@ -249,7 +257,13 @@ def test_a_running_agents_stride_is_closer_to_the_default_integrator_than_the_qu
     """The record is of an agent at full speed on the twin, from `bench_twin.py --stride`."""
     stride = json.loads(Path(__file__).with_name("stride.json").read_text())
     courses = []
-    for args in ({}, {"integrator_accuracy": 1e-5}, QUICK, {"substeps": 10}, {"substeps": 200}):
+    for args in (
+        {},
+        {"integrator_accuracy": 1e-5},
+        QUICK,
+        {"substeps": 10},
+        {"substeps": 200},
+    ):
         env = task(RUN, "twin" if "substeps" in args else "opensim", **args)
         env.reset(seed=0)
         engine = env.simulation
