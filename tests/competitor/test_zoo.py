@@ -61,13 +61,13 @@ def test_the_slime_holds_its_own_against_the_built_in_player():
 def test_the_runner_runs_on_the_twin():
     few = ("--episodes", 3, "--workers", 1)
     found = json.loads(succeeds("competitor", "evaluate", RUN, *TWIN, *few, "--json"))
-    assert statistics.median(found["returns"]) > 30
+    assert statistics.median(found["returns"]) > 40
 
 
 @needs_opensim
 def test_the_prosthetic_walker_lasts_round_1_on_the_twin():
     agent = competitor.load("zoo:OsimProsthetics-v0")
-    assert agent.play(gymnasium.make(agent.task.id, engine="twin"), seed=0).reward > 1700
+    assert agent.play(gymnasium.make(agent.task.id, engine="twin"), seed=0).reward > 2100
 
 
 @needs_opensim
@@ -95,6 +95,6 @@ def test_the_recipe_trains_on_the_twin_with_hardships_that_scoring_leaves_out(tm
     agent = competitor.load(run)
     assert agent.pipeline.names == competitor.load(RUN).pipeline.names
     assert agent.task.args["push"] > 0
-    calm = gymnasium.make(agent.task.id, engine="twin", max_obstacles=10)
+    calm = gymnasium.make(agent.task.id, engine="twin", max_obstacles=20, substeps=6)
     found = competitor.evaluate(run, episodes=1, workers=1)
     assert found["mean"] == pytest.approx(agent.play(calm, seed=0).reward)
