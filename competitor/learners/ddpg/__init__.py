@@ -57,6 +57,9 @@ class DDPGSettings(ActorSettings, ReplaySettings):
         0.02, "penalty on the actor's squared output before the tanh", low=0, resumable=True
     )
     fused: bool = setting(True, "on a CPU, update in the C kernel, not in torch", resumable=True)
+    bfloat16: bool = setting(
+        False, "the kernel rounds its products' factors, where that is faster", resumable=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,6 +90,7 @@ CLASSIC: dict[str, Any] = {
 # For big bodies: a stochastic actor with truncated quantile critics (arXiv 2005.04269).
 TQC: dict[str, Any] = {
     "batch_norm": True,
+    "bfloat16": True,
     "gate_pace": 20.0,
     "deviation": 0.08,
     "halve_at": 40_000,

@@ -31,7 +31,7 @@ MAX_ACTIVATIONS = 1 << 18  # batch size times hidden units
 SUPPORTED = {
     *("hidden", "layers", "layer_norm", "critics", "quantiles", "dropped_quantiles"),
     *("target_noise", "target_actor", "tau", "actor_lr", "critic_lr", "actor_delay"),
-    *("saturation_penalty", "fused", "discount", "batch_size", "n_step"),
+    *("saturation_penalty", "fused", "bfloat16", "discount", "batch_size", "n_step"),
     *("priority", "priority_correction", "hindsight", "hindsight_goals"),
     *("critic_hidden", "deviation", "batch_norm", "gate_pace", "dropped_for_falls", "halve_at"),
 }
@@ -62,6 +62,7 @@ class _Learner(ctypes.Structure):
     _fields_ = (
         *((name, _Stack) for name in ("actor", "critics")),
         *((name, c_int64) for name in ("batch", "threads", "dropped_quantiles", "actor_delay")),
+        ("paired", c_int64),
         *((name, c_double) for name in ("tau", "saturation_penalty", "norm_epsilon")),
         *((name, c_double) for name in ("running_rate", "reach")),
         ("log_temperature", c_void_p),
@@ -112,12 +113,14 @@ class Kernel:
         assert library is not None
         self._threads = Threads() if cores() > 1 and s.critics > 1 else None
         self._learn = _entry(library)
+        self.paired = s.bfloat16 and bool(library.pairs_pay())
         self._learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 9]
         self._learner = _Learner(
             _describe("actor", learner.actor.spec, learner.tensors, s.gate_pace),
             _describe("critics", learner.critics.spec, learner.tensors, s.gate_pace),
             *(0, 0, 0),  # which each call sets, as it does the rates
             s.actor_delay,
+            self.paired,
             s.tau,
             s.saturation_penalty,
             LAYER_NORM_EPSILON,

@@ -17,6 +17,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 enum { MAX_DEPTH = 9, MAX_THREADS = 4, BAND = 24 };
 static const float LOG_MIDDLE = -1, LOG_REACH = 3; /* as in rollout/actors.py */
@@ -42,7 +45,7 @@ typedef struct {
 
 typedef struct {
     Stack actor, critics;
-    int64_t batch, threads, dropped_quantiles, actor_delay;
+    int64_t batch, threads, dropped_quantiles, actor_delay, paired;
     double tau, saturation_penalty, norm_epsilon, running_rate;
     double reach; /* a factor on the critics' outputs */
     float *log_temperature; /* null unless the actor is stochastic */
@@ -61,6 +64,16 @@ int usable(int64_t learner_bytes) {
 int is_wide(void) {
 #ifdef __x86_64__
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+#else
+    return 0;
+#endif
+}
+
+/* Whether bfloat16 pays. Intel's processors have the instruction too, but no faster than floats. */
+int pairs_pay(void) {
+#ifdef __x86_64__
+    unsigned a, b, c, d;
+    return is_wide() && __builtin_cpu_is("amd") && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 1 << 5;
 #else
     return 0;
 #endif
@@ -152,6 +165,8 @@ static void lay_out(Arena *a, const Learner *l, Table *t, Work *works) {
         d->learner = l, d->batch = whole(l->batch);
         d->share = ROWS(1), d->sum = ROWS(1), d->other_sum = ROWS(1);
         d->turned = take(a, l->batch * pitch(widest)), d->weight_slope = take(a, BAND * pitch(widest));
+        int64_t side = seen + actions > widest ? seen + actions : widest, other = widest + l->batch;
+        d->pairs = l->paired ? take(a, (2 * side + l->batch) * (pitch(other) + 4)) : NULL;
         d->floats = FLOATS(widest + seen + actions);
     }
 }
@@ -293,8 +308,8 @@ static void judge(Work *w, int64_t c) {
     }
     backward(d, &w->critic, &w->slopes, critics, c, RUNNING);
     Vec *slope = ROW(t->action_slopes, c * actions);
-    multiply(slope, (Strided){entry->weight.value + first * n, n, 1}, w->slopes.of[0], NULL,
-             actions, n, d->batch);
+    multiply(slope, (Strided){entry->weight.value + first * n, n, 1},
+             factor(w->slopes.of[0], n, d->batch, d->pairs), NULL, actions);
     if (critics->gate.value) FOR(a, actions) {
         float factor = expf(critics->gate.value[first + a]);
         ACROSS(j, d->batch) ROW(slope, a)[j] *= factor;

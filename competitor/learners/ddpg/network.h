@@ -17,6 +17,7 @@ typedef struct { /* one thread's */
     Columns batch;
     Vec *share; /* one row: each sample's in a mean, which for the padding is 0 */
     Vec *turned, *weight_slope, *sum, *other_sum;
+    Vec *pairs; /* room for a product's two sides in bfloat16; null for full precision */
     float *floats;
 } Desk;
 
@@ -107,16 +108,17 @@ static Vec *forward(const Desk *d, const Trace *t, const Stack *s, int64_t membe
     const float *gate = values(&s->gate, copy, member * inputs);
     FOR(i, inputs) {
         const Vec *from = i < seen ? ROW(observation, i) : ROW(action, i - seen);
-        Vec *to = ROW(t->x[0], i), factor = all(gate ? expf(gate[i]) : 1);
-        ACROSS(j, columns) to[j] = from[j] * factor;
+        Vec *to = ROW(t->x[0], i), gain = all(gate ? expf(gate[i]) : 1);
+        ACROSS(j, columns) to[j] = from[j] * gain;
     }
     FOR(i, s->depth) {
         const Layer *layer = &s->layers[i];
         int64_t n = layer->outputs, first = member * n;
         Strided weight = {values(&layer->weight, copy, first * layer->inputs), 1, n};
         Vec *y = t->x[i + 1];
-        multiply(layer->gain.value ? t->normal[i] : y, weight, t->x[i],
-                 values(&layer->bias, copy, first), n, layer->inputs, columns);
+        multiply(layer->gain.value ? t->normal[i] : y, weight,
+                 factor(t->x[i], layer->inputs, columns, i < s->depth - 1 ? d->pairs : NULL),
+                 values(&layer->bias, copy, first), n);
         if (layer->running_mean) batch_norm(d, t, i, layer, first, copy, statistics);
         else if (layer->gain.value)
             layer_norm(d, t, i, values(&layer->gain, copy, first),
@@ -187,7 +189,7 @@ static void backward(const Desk *d, const Trace *t, const Slopes *slopes, const 
             ROW(slope, o)[j] = unless(ROW(y, o)[j] <= 0, ROW(slope, o)[j]);
         }
         if (i) multiply(slopes->of[i - 1], (Strided){layer->weight.value + first * layer->inputs, n, 1},
-                        slope, NULL, layer->inputs, n, d->batch);
+                        factor(slope, n, d->batch, d->pairs), NULL, layer->inputs);
     }
 }
 
@@ -262,10 +264,10 @@ static void train(const Desk *d, const Trace *t, const Slopes *slopes, const Sta
         int64_t n = layer->outputs, first = member * n, p = pitch(n);
         int64_t low = layer->inputs * part / parts, high = layer->inputs * (part + 1) / parts;
         transpose(d->turned, (float *)slopes->of[i], n, batch, down, whole(n));
+        Factor turned = factor(d->turned, batch, whole(n), d->pairs);
         for (int64_t top = low; top < high; top += BAND) { /* whose slopes stay in the cache */
             int64_t rows = high - top < BAND ? high - top : BAND;
-            multiply(d->weight_slope, (Strided){(float *)ROW(t->x[i], top), down, 1}, d->turned,
-                     NULL, rows, batch, whole(n));
+            multiply(d->weight_slope, (Strided){(float *)ROW(t->x[i], top), down, 1}, turned, NULL, rows);
             FOR(r, rows) {
                 int64_t at = first * layer->inputs + (top + r) * n;
                 float *slope = (float *)(d->weight_slope + r * p);

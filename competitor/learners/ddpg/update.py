@@ -88,6 +88,7 @@ class DDPG(TorchLearner):
             self.path += f" ({obstacle})"
         elif s.fused:
             self._kernel, self.path = fused.Kernel(self), "fused kernel on cpu"
+            self.path += ", in bfloat16" if self._kernel.paired else ""
 
     def learn(
         self, batches: Batches, rng: np.random.Generator, extras: Extras | None = None
