@@ -99,13 +99,17 @@ INLINE void pair(void *restrict to, const void *x, const void *y, int64_t n, int
 INLINE void tile(int paired, int rows, int width, Vec *c, Strided a, const Vec *b,
                  const float *bias, int64_t inner, int64_t p) {
     Vec sum[6][WIDEST];
-    FOR(i, rows) FOR(j, width) sum[i][j] = bias ? all(bias[i]) : ZERO;
-#pragma GCC unroll 2
-    FOR(k, inner) FOR(i, rows) {
-        Vec x = all(a.at[i * a.down + k * a.across]);
-        FOR(j, width) sum[i][j] = accumulate(paired, sum[i][j], x, b[k * p + j]);
+#define EACH(i, n) _Pragma("GCC unroll 6") FOR(i, n) /* or some sums are kept in memory */
+    EACH(i, rows) EACH(j, width) sum[i][j] = bias ? all(bias[i]) : ZERO;
+    FOR(k, inner) {
+        Vec y[WIDEST];
+        EACH(j, width) y[j] = b[k * p + j];
+        EACH(i, rows) {
+            Vec x = all(a.at[i * a.down + k * a.across]);
+            EACH(j, width) sum[i][j] = accumulate(paired, sum[i][j], x, y[j]);
+        }
     }
-    FOR(i, rows) FOR(j, width) c[i * p + j] = sum[i][j];
+    EACH(i, rows) EACH(j, width) c[i * p + j] = sum[i][j];
 }
 
 INLINE void strip(int paired, int rows, Vec *c, Strided a, const Vec *b, const float *bias,
