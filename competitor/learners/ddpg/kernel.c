@@ -311,8 +311,8 @@ static void judge(Work *w, int64_t c) {
     multiply(slope, (Strided){entry->weight.value + first * n, n, 1},
              factor(w->slopes.of[0], n, d->batch, d->pairs), NULL, actions);
     if (critics->gate.value) FOR(a, actions) {
-        float factor = expf(critics->gate.value[first + a]);
-        ACROSS(j, d->batch) ROW(slope, a)[j] *= factor;
+        float times = expf(critics->gate.value[first + a]);
+        ACROSS(j, d->batch) ROW(slope, a)[j] *= times;
     }
 }
 

@@ -160,16 +160,16 @@ static void undo_batch_norm(const Desk *d, const Trace *t, const Slopes *slopes,
     FOR(o, n) {
         Vec by_gain = ZERO, by_shift = ZERO, *slope = ROW(slopes->of[i], o);
         const Vec *y = ROW(t->x[i + 1], o), *z = ROW(t->normal[i], o);
-        float factor = gain[o] * t->reciprocal[i][o];
+        float times = gain[o] * t->reciprocal[i][o];
         ACROSS(j, columns) {
             Vec e = unless(y[j] <= 0, slope[j]);
-            by_shift += e, by_gain += e * z[j], slope[j] = e * factor;
+            by_shift += e, by_gain += e * z[j], slope[j] = e * times;
         }
         slopes->gain[i][o] = total(by_gain), slopes->shift[i][o] = total(by_shift);
     }
     if (statistics == FRESH) FOR(o, n) {
-        float factor = gain[o] * t->reciprocal[i][o];
-        float sum = factor * slopes->shift[i][o], moment = factor * slopes->gain[i][o];
+        float times = gain[o] * t->reciprocal[i][o];
+        float sum = times * slopes->shift[i][o], moment = times * slopes->gain[i][o];
         Vec *slope = ROW(slopes->of[i], o), *z = ROW(t->normal[i], o);
         ACROSS(j, columns) slope[j] -= share[j] * (sum + z[j] * moment);
     }

@@ -82,7 +82,7 @@ def odd_settings(draw):
     }
 
 
-@pytest.fixture(scope="module", params=["widest", "narrow"])
+@pytest.fixture(scope="class", params=["widest", "narrow"])
 def each_width(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "narrow":
@@ -224,3 +224,27 @@ def test_the_kernel_stands_aside_for_a_subclass_or_a_setting_that_it_does_not_kn
     assert DDPG(More(), 4, 2, seed=0).path == "fused kernel on cpu"
     assert "does not support --smoothness" in DDPG(More(smoothness=1), 4, 2, seed=0).path
     assert "and not Mine" in Mine(DDPGSettings(), 4, 2, seed=0).path
+
+
+@pytest.mark.parametrize("batch, inputs, actions", [(128, 22, 6), (33, 15, 3)])
+def test_bfloat16_stays_near_the_exact_gradients_on_any_threads(batch, inputs, actions):
+    values = {"batch_norm": True, "deviation": 0.1, "gate_pace": 5, "actor_delay": 1}
+    exact, alone, together = (
+        DDPG(DDPGSettings(**values, bfloat16=on), inputs, actions, seed=0)
+        for on in (False, True, True)
+    )
+    if "bfloat16" not in alone.path:
+        pytest.skip("this processor gains nothing from bfloat16")
+    start, together.threads = midway(exact), 2
+    for learner in (exact, alone, together):
+        learner.restore(start)
+        learn(learner, random_batches(1, batch, inputs, actions))
+    found, threaded = alone.state(), together.state()
+    assert all((array == threaded[name]).all() for name, array in found.items())
+    errors = [
+        np.linalg.norm(found[name] - slope) / np.linalg.norm(slope)
+        for name, slope in exact.state().items()
+        if "weight" in name and name.endswith(".exp_avg")
+    ]
+    assert len(errors) == 6
+    assert 1e-4 < min(errors) <= max(errors) < 0.15  # rounding also turns a few units on or off
