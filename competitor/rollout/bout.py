@@ -50,7 +50,7 @@ class Bout:
         skips: bool = False,
     ) -> None:
         """`limit` is in frames. An env that `skips` is a fastenv, which tells how many it took."""
-        self._env, self._limit, self._layout, self._skips = env, limit or math.inf, layout, skips
+        self._env, self._limit, self.layout, self._skips = env, limit or math.inf, layout, skips
         self.observation, self.info = env.reset(seed=seed)
         self.real_return, self.length = 0.0, 0
         self._lowest, self._highest = math.inf, -math.inf  # of a frame's real reward, so far
@@ -64,18 +64,22 @@ class Bout:
 
     def step(self, action: Any, frames: int = 1) -> float:
         """Hold `action`, in the env's units. Returns the reward, which may be shaped."""
-        step: Any
         if self._skips:
             step = self._env.step(action)
             real, taken = step[4]["real_reward"], step[4]["frames"]
         elif frames == 1 and type(action) is np.ndarray:  # as `repeat` would, but sooner
-            step, taken = self._env.step(action.copy()), 1
-            real = float(step[4].get("real_reward", step[1]))
+            return self.count(self._env.step(action.copy()))
         else:
             step, real, taken = repeat(
                 self._env, action, int(min(frames, self._limit - self.length))
             )
+        return self.count(step, real, taken)
+
+    def count(self, step: Any, real: float | None = None, taken: int = 1) -> float:
+        """A step that the env has made. Without `real`, it was of one frame."""
         self.observation, reward, terminated, truncated, self.info = step
+        if real is None:
+            real = float(step[4].get("real_reward", reward))
         self.real_reward, self.taken, reward = real, taken, float(reward)
         if not (self._see() and abs(reward) + abs(real) < _FLOAT32_MAX):
             self.end = NOT_FINITE
@@ -91,10 +95,17 @@ class Bout:
             self._lowest, self._highest = min(self._lowest, each), max(self._highest, each)
         return reward
 
+    def take_back(self) -> None:
+        """The last step, whose observation was found not to be finite."""
+        if self.end != NOT_FINITE:
+            self.real_return -= self.real_reward
+            self.length -= self.taken
+            self.end = NOT_FINITE
+
     def _see(self) -> bool:
-        if self._layout is None:
+        if self.layout is None:
             return True
-        self.frame = self.observation if self._skips else self._layout.flatten(self.observation)
+        self.frame = self.observation if self._skips else self.layout.flatten(self.observation)
         return b"\0" not in np.isfinite(self.frame).tobytes()  # far sooner than `all`
 
     def _succeeded(self, last: float) -> bool:

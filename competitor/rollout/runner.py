@@ -1,6 +1,7 @@
 """One simulator, played through a run's pipeline, with its steps noted for the next chunk."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ class Runner:
         self.shaped = Shaped(self.tally, layout, **setup.shaping) if setup.shaping else None
 
     def begin(self, seed: int) -> None:
-        self._window = self._pipeline.sight()
+        self.window = self._pipeline.sight()
         self.bout = Bout(self.shaped or self.tally, seed, self._frame_limit, self._pipeline.layout)
-        self.seen = self._window.push(self.bout.frame)
+        self.seen = self.window.push(self.bout.frame)
         self._first: np.ndarray | None = self.seen[-1]
         self._steps: list[tuple[np.ndarray, float, np.ndarray]] = []
 
@@ -34,15 +35,15 @@ class Runner:
         reward = bout.step(scaled, self._pipeline.skip)
         if bout.end == NOT_FINITE:
             return None
-        self.seen = seen = self._window.push(bout.frame)
+        self.seen = seen = self.window.push(bout.frame)
         if record:
             self._steps.append((action, reward, seen[-1]))
         return reward
 
-    def chunk(self, seconds: dict[str, float], **more: Any) -> Chunk:
-        """What has happened since the last one."""
+    def chunk(self, seconds: dict[str, float], steps: Sequence[Any] = (), **more: Any) -> Chunk:
+        """What has happened since the last one. A herd notes the `steps` itself, by column."""
         bout, first = self.bout, self._first
-        actions, rewards, frames = zip(*self._steps, strict=True) if self._steps else ((), (), ())
+        actions, rewards, frames = steps or [*zip(*self._steps, strict=True)] or ((), (), ())
         self._first, self._steps = None, []
         return Chunk(
             first,

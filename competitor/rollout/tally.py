@@ -40,7 +40,9 @@ class Tally(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(**options)
 
     def step(self, action: Any) -> Step:
-        step = self.env.step(action)
+        return self.count(self.env.step(action))
+
+    def count(self, step: Step) -> Step:
         if info := step[4]:
             if tuple(info) == self._keys and _FLOATS.issuperset(map(type, info.values())):
                 self._waiting += info.values()

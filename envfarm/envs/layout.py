@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import reduce
 from operator import getitem
@@ -134,6 +135,14 @@ class Layout:
             except (AttributeError, LookupError, TypeError, ValueError):
                 pass  # each leaf then converts its own, or says what is wrong
         return np.concatenate([leaf.read(observation) for leaf in self.leaves], dtype=np.float32)
+
+    def flatten_each(self, observations: list[Any]) -> np.ndarray:
+        """[count, size]."""
+        if type(observations[0]) is np.ndarray and observations[0].dtype.kind == "f":
+            with suppress(TypeError, ValueError):  # and then `flatten` says what is wrong
+                if (frames := np.array(observations, np.float32)).shape[1:] == self._vector:
+                    return frames
+        return np.array([self.flatten(observation) for observation in observations])
 
     def to_data(self) -> list[dict[str, Any]]:
         return [asdict(leaf) for leaf in self.leaves]

@@ -125,7 +125,10 @@ class Simulator(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Step:
         self.on_frame()
-        result = self.env.step(action)
+        return self.count(self.env.step(action))
+
+    def count(self, result: Any) -> Step:
+        """What the env's own `step` returned, made tidy."""
         self.steps += 1
         self._frames += 1
         out_of_time = self._cut_at is not None and self._frames >= self._cut_at
