@@ -8,6 +8,10 @@ from competitor.errors import SettingsError
 from competitor.settings import number, shown, texts
 
 LAST_CHANCE = 0.5  # of the run's steps, after which it makes the best of the learner that it has
+# A learner below `stuck_below` has stalled if its best score has not risen by this share of that,
+# in this many steps. Each further attempt gets twice as long, since the task may just be slow.
+LEAST_GAIN, PATIENCE = 0.15, 45_000
+LAST_STALL = 0.25  # of the run's steps
 
 
 class Milestone(NamedTuple):
@@ -42,6 +46,8 @@ class Attempt:
     judged: int = 0  # its own steps at the last validation, so that each milestone is judged once
     best: float | None = None
     failed: str = ""  # why, once it has
+    mark: float | None = None  # its best score when that last rose enough to count
+    marked: int = 0  # and its own steps then
 
     def judge(self, milestones: Sequence[str], step: int, score: float | None, total: int) -> None:
         """By a validation of the snapshot of that `step`, in a run of `total` steps."""
@@ -54,3 +60,13 @@ class Attempt:
             if self.judged < steps <= step - self.began and self.best < wanted:
                 self.failed = f"no validation reached {wanted:g} within {steps} steps"
         self.judged = step - self.began
+
+    def watch(self, floor: float | None, total: int) -> None:
+        """After `judge`: whether it has stalled below the `floor`."""
+        if floor is None or self.best is None or self.best >= floor:
+            return
+        if self.mark is None or self.best - self.mark >= LEAST_GAIN * abs(floor):
+            self.mark, self.marked = self.best, self.judged
+        early = self.began + self.judged <= LAST_STALL * total
+        if early and self.judged - self.marked >= PATIENCE * 2**self.number:
+            self.failed = f"it has stalled at {self.best:.4g}, with --stuck-below {floor:g}"

@@ -144,6 +144,11 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
         read=milestones.read,
         form="SCORE@STEPS",
     )
+    stuck_below: float | None = setting(
+        None,
+        "or if it stalls below this, early on (default: half of a registered reward threshold)",
+        resumable=True,
+    )
 
     # Games of two players
     opponent: tuple[str, ...] = setting(

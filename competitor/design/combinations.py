@@ -61,6 +61,12 @@ def suggestions(
     return found
 
 
+def against_stalls(env: LeasedEnv) -> dict[str, Any]:
+    """A body that stands still, or slides on its back, gets under half of what is to be had."""
+    threshold, body = env.reward_threshold, isinstance(env.action_space, Box)
+    return {"stuck_below": threshold / 2} if body and threshold and threshold > 0 else {}
+
+
 def refuse_idle(config: Config, given: Collection[str], with_memory: bool) -> None:
     """Settings that were `given`, but that others leave without effect."""
     values = config.values()

@@ -319,6 +319,7 @@ class Trainer:
         self._listeners.emit("validation", event)
         whole = self._run.config.run
         self._attempt.judge(whole.restart_unless, step, trial.score, whole.steps)
+        self._attempt.watch(whole.stuck_below, whole.steps)
 
     def _tell(self, name: str) -> None:
         heads, best = self.heads, self._validation.best_score

@@ -5,9 +5,15 @@ from dataclasses import replace
 from competitor.config import curriculum
 from competitor.config.config import Config
 from competitor.design import cautions
-from competitor.design.combinations import refuse_idle, refuse_impossible, suggestions
+from competitor.design.combinations import (
+    against_stalls,
+    refuse_idle,
+    refuse_impossible,
+    suggestions,
+)
 from competitor.design.stages import Design, design, try_rewards, try_score
 from competitor.errors import SettingsError
+from competitor.figures import RETURN
 from competitor.rollout import shaping
 from competitor.rollout.bout import cut_at
 from competitor.rollout.fit import names_of
@@ -68,8 +74,17 @@ def settle(p: Plan, leases: Leases, envs: list[LeasedEnv]) -> tuple[Record, Setu
     return Record(p.task, pipeline, p.config, p.farm, p.home, names, symmetry, *known), setups[0]
 
 
+def _is_as_registered(p: Plan) -> bool:
+    """Whether its scores are the task's usual ones, and it starts from nothing."""
+    s = p.config.run
+    other = p.task.args or s.max_episode_length or s.stage or s.score_by != RETURN
+    return not (other or p.origin or s.demonstrations or s.restart_unless)
+
+
 def _new(p: Plan, env: LeasedEnv, workers: int) -> Design:
     defaults = suggestions(env, p.config.run, p.given, workers) | preset(p.task.id) | p.suggested
+    if _is_as_registered(p):
+        defaults |= against_stalls(env)
     asked = p.config.values()
     # Commands from before there was an encoder may have these, and must keep working.
     flat = [name for name in ("averaging", "normaliser_steps") if name in p.given and asked[name]]

@@ -39,6 +39,7 @@ class LeasedEnv(RemoteEnv):
         self.metadata = description["metadata"]
         self.render_mode = description["render_mode"]
         # Farms of earlier releases may tell none of the rest.
+        self.reward_threshold: float | None = description.get("reward_threshold")
         self.observation_names: list[str] = description.get("observation_names", [])
         self.action_names: list[str] = description.get("action_names", [])
         self.fingerprint: Fingerprint = description.get("fingerprint", {})

@@ -237,6 +237,11 @@ def _find(env_id: str) -> tuple[Callable[..., Any], dict[str, Any], int | None]:
     )
 
 
+def reward_threshold(env_id: str) -> float | None:
+    """The return at which an env that has been built is registered as solved."""
+    return getattr(gymnasium.registry.get(ids.split(env_id)[1]), "reward_threshold", None)
+
+
 def _in_old_gym(name: str) -> Callable[..., Any] | None:
     if old_gym := sys.modules.get("gym"):
         with suppress(old_gym.error.Error):

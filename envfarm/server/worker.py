@@ -116,6 +116,7 @@ class Worker:
             **{f"{name}_space": space for name, space in both.items()},
             "example_observation": example,
             "time_limit": env.time_limit,
+            "reward_threshold": catalogue.reward_threshold(env_id),
             "metadata": env.metadata,
             "render_mode": env.render_mode,
             **env.names(),

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import competitor
+from competitor.config import milestones
 from competitor.config.milestones import Attempt
 from competitor.config.settings import RunSettings
 from competitor.errors import SettingsError
@@ -62,3 +63,36 @@ def test_a_restart_has_new_weights_and_no_memory_and_keeps_the_best_agent(tmp_pa
     alike = np.diag(np.corrcoef(weights), 1)
     assert min(alike[0], alike[2]) > 0.8 > 0.3 > alike[1]
     assert run.agent().score >= max(agent.score for agent in agents)
+
+
+@pytest.mark.parametrize(
+    ("scores", "number", "total", "fails_at"),
+    [
+        ([700, 750, 800, 2000], 0, 1e6, 75_000),
+        ([700, 750, 900, 900, 900], 0, 1e6, 125_000),
+        ([300, 500, 700, 900, 1100], 0, 1e6, None),
+        ([1000, 1, 1, 1, 1], 0, 1e6, None),
+        ([700] * 6, 1, 1e6, 125_000),
+        ([700] * 6, 0, 250_000, None),
+    ],
+)
+def test_an_attempt_that_stalls_low_and_early_fails(scores, number, total, fails_at):
+    attempt, failures = Attempt(number), []
+    for place, score in enumerate(scores, 1):
+        attempt.judge([], 25_000 * place, score, total)
+        attempt.watch(1000, total)
+        failures += [25_000 * place] * bool(attempt.failed)
+    assert min(failures, default=None) == fails_at
+
+
+def test_a_stall_is_judged_by_the_registered_threshold_unless_the_task_is_changed(
+    tmp_path, monkeypatch, capfd
+):
+    monkeypatch.setattr(milestones, "PATIENCE", 100)
+    small = {"hidden": 8, "warmup": 50, "workers": 1, "ace": 0, "updates_per_step": 0.01}
+    checks = {"validate_interval": 100, "validate_episodes": 1, "reproducible": True}
+    env = "InvertedPendulumBulletEnv-v0"
+    competitor.train(env, tmp_path / "usual", steps=900, **small, **checks)
+    assert "".join(capfd.readouterr()).count("with --stuck-below 475") == 1
+    run = competitor.train(env, tmp_path / "cut", steps=60, max_episode_length=9, **small)
+    assert run.config.run.stuck_below is None
