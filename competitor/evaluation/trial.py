@@ -135,6 +135,9 @@ class Trial:
         self._playing[job] = seed, attempts
         return job
 
+    def awaits(self, job: Job) -> bool:
+        return job in self._playing
+
     def record(self, done: Done) -> None:
         seed, attempts = self._playing.pop(done.job)
         if done.loss and not done.simulator_failed:  # which says nothing of this episode

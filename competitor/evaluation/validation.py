@@ -1,6 +1,7 @@
 """Snapshots, the ensemble that they join, and the validation that keeps the best agent."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from competitor.runs.run import Run
 from competitor.workers.lane import Done
 
 RARER = 4  # times the usual interval, while scouts need validation to be free
+APART = 3000  # steps, at least, between snapshots that are validated side by side
 
 
 class Result(NamedTuple):
@@ -29,7 +31,7 @@ def _step(snapshot: Ensemble) -> int:
 
 
 class Validation:
-    """One validation at a time: first the new snapshot alone, then the ensemble.
+    """First the new snapshot alone, then the ensemble. Results come in the snapshots' order.
 
     The ensemble holds the snapshots that validated best, and of equals the newest. One that is not
     validated itself ranks just below the last that was. A snapshot has a member for each head.
@@ -41,6 +43,8 @@ class Validation:
         self, run: Run, report: Callable[[Result], None], league: League | None = None
     ) -> None:
         self.notes: list[str] = []  # on agent files that were found damaged
+        self.room = 0  # for further scouts to be validated while it is busy
+        self._early: deque[Trial] = deque()  # theirs
         self._run = run
         self._settings = run.current.run
         self._report, self._league = report, league
@@ -67,7 +71,11 @@ class Validation:
     @property
     def waiting(self) -> bool:
         """Whether it has episodes for the next simulators that are free."""
-        return self._trial is not None and self._trial.waiting
+        return any(trial.waiting for trial in self._trials)
+
+    @property
+    def _trials(self) -> list[Trial]:
+        return [self._trial, *self._early] if self._trial else []
 
     def consider(
         self, step: int, snapshot: Callable[[], Ensemble], last: bool, scouted: bool = False
@@ -78,7 +86,7 @@ class Validation:
         due = step // every > self.validated_at // every
         if last:
             self._scout = None
-        elif self._scout and not self.busy:
+        elif self._scout:
             self.follow_up(self._scout)
         if not self.busy and (due or (last and step > self.validated_at)):
             self._begin(snapshot(), last=last)
@@ -99,24 +107,35 @@ class Validation:
         self._scout = scout if self.busy else None
         if not self.busy and _step(scout) > self.validated_at:
             self._begin(scout, alone=True)
+        elif self._own_trial and len(self._early) < self.room:
+            newest = self._early[-1] if self._early else self._own_trial
+            if _step(scout) >= _step(newest.policy) + APART:
+                self._scout = None
+                self._early.append(self._try_alone(scout))
 
     def begin_with(self, snapshot: Ensemble) -> None:
         """One that the run starts from, which is then its best until another does better."""
         self._begin(snapshot, alone=True)
 
     def next_job(self) -> Job | None:
-        return self._trial.next_job() if self._trial else None
+        return next((trial.next_job() for trial in self._trials if trial.waiting), None)
 
     def record(self, done: Done) -> None:
-        if self._trial:
-            self._trial.record(done)
+        if trial := next((trial for trial in self._trials if trial.awaits(done.job)), None):
+            trial.record(done)
             self._advance()
 
     def _begin(self, snapshot: Ensemble, alone: bool = False, last: bool = False) -> None:
-        discount, film = self._run.config.learner.discount, self._settings.film
-        self._trial = self._own_trial = self._try(self._keep(snapshot), discount, film)
+        self._take_up(self._try_alone(snapshot), alone, last)
+
+    def _take_up(self, trial: Trial, alone: bool, last: bool = False) -> None:
+        self._trial = self._own_trial = trial
         self._alone, self._last = alone, last
         self._advance()
+
+    def _try_alone(self, snapshot: Ensemble) -> Trial:
+        discount = self._run.config.learner.discount
+        return self._try(self._keep(snapshot), discount, self._settings.film)
 
     def _try(self, policy: Ensemble, discount: float | None = None, film: bool = False) -> Trial:
         options: dict[str, Any] = {"appraise": discount, "film": film}
@@ -141,7 +160,7 @@ class Validation:
                     self._error = own.rating.error
             self._save(_step(candidate), candidate, score)
             self._join(candidate, score)
-            wanted = self._scout and _step(self._scout) > _step(candidate)
+            wanted = self._early or (self._scout and _step(self._scout) > _step(candidate))
             if len(self._joined) <= 1:
                 self.ensemble_score, self._stale = next(iter(self._joined.values()), None), False
             elif self._stale and not (self._alone or wanted or self._settings.is_met_by(score)):
@@ -164,6 +183,8 @@ class Validation:
         self._trial = self._own_trial = None
         self.validated_at = _step(candidate)
         self._report(Result(self.validated_at, own, ensemble_score, self.best_score))
+        if self._early:
+            self._take_up(self._early.popleft(), alone=True)
 
     def _keep(self, snapshot: Ensemble) -> Ensemble:
         self.snapshot_at = max(self.snapshot_at, _step(snapshot))

@@ -54,6 +54,7 @@ STEPS = "steps"  # a reason for the loop to end, beside STAGE, RESTART and its l
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
 TURN_UPDATES = {"cpu": 8, "cuda": 128}
 SPARE = 4  # simulators for each episode of a validation
+MOST_SIDE_BY_SIDE = 4  # validations, which together take up to half of them
 IDLE_SECONDS = 0.1
 TICK_SECONDS = 0.5
 MOST_FRUITLESS_FAULTS = 10  # in a row, beyond one for each simulator
@@ -178,6 +179,7 @@ class Trainer:
             last = self.steps >= self._settings.steps
             if not (last and self._updates_owed()):
                 self._collection.eager = eager = self._has_spare_simulators()
+                self._validation.room = self._side_by_side() - 1 if eager else 0
                 for scout in self._collection.promising():
                     self._validation.follow_up(scout)
                 self._validation.consider(self.steps, self._snapshot, last, eager)
@@ -203,6 +205,11 @@ class Trainer:
         s = self._settings
         wanted = s.target_reward is not None and not (s.reproducible or self._league)
         return wanted and 0 < s.validate_episodes * SPARE <= len(self._crew.lanes)
+
+    def _side_by_side(self) -> int:
+        return min(
+            len(self._crew.lanes) // 2 // self._settings.validate_episodes, MOST_SIDE_BY_SIDE
+        )
 
     def _updates_owed(self) -> int:
         collecting = self.steps < self._settings.steps

@@ -103,9 +103,31 @@ TQC: dict[str, Any] = {
 _OF_DDPG = {"noise", "parameter_noise_share", "target_noise", "critics", "quantiles", "hindsight"}
 
 
+# With the caution of a big body, a small one stands still.
+_BOLDER = {"dropped_for_falls": 0, "saturation_penalty": 0.02, "deviation": 0.15}
+
+
 def _is_big(s: Situation) -> bool:
-    big = s.actions >= 30 or (s.actions >= 6 and s.decisions >= 1000)
-    return big and s.steps >= 50_000 and not _OF_DDPG & {*s.given}
+    return s.actions >= 30 or (s.actions >= 6 and s.decisions >= 1000)
+
+
+def _is_small_walker(s: Situation) -> bool:
+    return s.actions >= 3 and s.decisions >= 500 and not _is_big(s)
+
+
+def _repays_its_cost(s: Situation) -> bool:
+    """It needs far fewer steps than `ddpg`, at twice the cost of an update. On farms, steps are
+    taken to be dear."""
+    dear = s.workers > 0 and _is_small_walker(s) and s.steps >= 20_000
+    return (dear or (_is_big(s) and s.steps >= 50_000)) and not _OF_DDPG & {*s.given}
+
+
+def _by_body(s: Situation) -> dict[str, Any]:
+    if _is_small_walker(s):
+        return _BOLDER
+    if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand, whose values would run away
+        return _by_length(s) | _BOLDER | {"n_step": 2, "dropped_quantiles": 6, "actor_lr": 3e-4}
+    return _by_length(s)
 
 
 def _by_length(s: Situation) -> dict[str, Any]:
@@ -141,6 +163,8 @@ _LEARNER = f"{__name__}.update:DDPG"
 _PLAIN_RUN = {"recency": 0, "centre_rewards": False, "averaging": 0}
 ALGORITHMS = {
     "ddpg": Algorithm(_LEARNER, DDPGSettings, rank=1, suits=_as_needed),
-    "tqc": Algorithm(_LEARNER, DDPGSettings, TQC, lead=4, rank=7, claims=_is_big, suits=_by_length),
+    "tqc": Algorithm(
+        _LEARNER, DDPGSettings, TQC, lead=4, rank=7, claims=_repays_its_cost, suits=_by_body
+    ),
     "classic-ddpg": Algorithm(_LEARNER, DDPGSettings, CLASSIC | _PLAIN_RUN, rank=2),
 }

@@ -119,6 +119,15 @@ def test_it_is_the_default_for_a_long_run_of_a_big_body(train, change, algo):
     assert run.config.run.algo == algo
 
 
+def test_on_farms_it_is_the_default_for_a_small_walker_too():
+    tqc, walker = registry.find("tqc"), Situation(3, 500, 20_000, (), workers=2)
+    assert tqc.claims(walker)
+    for change in {"workers": 0}, {"actions": 2}, {"decisions": 250}, {"given": ["noise"]}:
+        assert not tqc.claims(walker._replace(**change))
+    ours, plain = Config.of({"algo": "tqc"}, tqc.suits(walker)).learner, Config.of({}).learner
+    assert (ours.discount, ours.n_step, ours.dropped_for_falls) == (plain.discount, 1, 0)
+
+
 def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
     few, many = (Situation(3, 500, 10**6, (), workers) for workers in (15, 16))
     suits = registry.find("ddpg").suits

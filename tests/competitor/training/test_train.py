@@ -241,7 +241,7 @@ def test_snapshots_between_validations_never_push_out_the_one_they_are_ranked_by
     assert [member.step for member in run.agent("ensemble").policy.members] == [300, 490]
 
 
-def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next(copy):
+def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next_or_beside_it(copy):
     run, results = competitor.Run(copy), []
     member = run.agent("latest").policy.members[0]
     validation = Validation(run, results.append)
@@ -256,6 +256,17 @@ def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next(cop
             validation.record(Done(None, job, [Chunk(None, [], [], [], FELL, 1.0, 1)]))
         validation.consider(9000, lambda: snapshot(9000), last=False)
     assert [result.step for result in results] == [4000, 4100]
+
+    validation.room, jobs = 2, []
+    for step in 10_000, 13_000, 16_000, 19_000:  # the first is too near, and the last too many
+        validation.follow_up(snapshot(step))
+    while job := validation.next_job():
+        jobs.append(job)
+    for job in reversed(jobs):
+        score = job.policy.members[0].step
+        validation.record(Done(None, job, [Chunk(None, [], [], [], FELL, score, 1)]))
+    assert [(r.step, r.trial.score) for r in results[2:]] == [(s, s) for s in (9e3, 13e3, 16e3)]
+    assert validation.best_score == run.agent("best").policy.members[0].step == 16_000
 
 
 @pytest.mark.parametrize(
