@@ -27,7 +27,7 @@ class Herd:
         self._chorus = Chorus(count := len(self._runners), pipeline.scale.size)
         self._plain = pipeline.window == 1 and not (pipeline.features or pipeline.pixels)
         self._direct = pipeline.skip == 1 and not setup.shaping
-        self._seen = np.zeros((count, pipeline.window, pipeline.size), pipeline.dtype)
+        self._seen: np.ndarray = np.zeros((count, pipeline.window, pipeline.size), pipeline.dtype)
         self.raised: Exception | None = None
         self.playing: dict[int, int | None] = {}  # by place: its start, if that was in this call
 
@@ -47,7 +47,7 @@ class Herd:
         rounds = 2 * steps // count + _SPARE_ROUNDS
         self._actions = np.empty((rounds, count, pipeline.scale.size), np.float32)
         self._rewards = np.empty((rounds, count), np.float32)
-        self._frames = np.empty((rounds, count, pipeline.size), pipeline.dtype)
+        self._frames: np.ndarray = np.empty((rounds, count, pipeline.size), pipeline.dtype)
         self._from, self._to = np.zeros((2, count), int)  # the rounds that each has yet to send
         chunks: list[Chunk] = []
         seconds, clock = dict.fromkeys(PHASES, 0.0), time.perf_counter

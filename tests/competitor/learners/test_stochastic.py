@@ -107,7 +107,7 @@ class Stop:
     ("change", "algo"),
     [
         ({}, "tqc"),
-        ({"action_repeat": 2}, "ddpg"),
+        ({"action_repeat": 4}, "ddpg"),
         ({"steps": 20_000}, "ddpg"),
         ({"noise": 0.2}, "ddpg"),
         ({"algo": "ddpg"}, "ddpg"),
