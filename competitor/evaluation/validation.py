@@ -31,7 +31,10 @@ def _step(snapshot: Ensemble) -> int:
 
 
 class Validation:
-    """First the new snapshot alone, then the ensemble. Results come in the snapshots' order.
+    """First the new snapshot alone, then the ensemble.
+
+    Scouts may be validated side by side. Their results come in order, but one that meets the target
+    ends those before it.
 
     The ensemble holds the snapshots that validated best, and of equals the newest. One that is not
     validated itself ranks just below the last that was. A snapshot has a member for each head.
@@ -123,6 +126,11 @@ class Validation:
     def record(self, done: Done) -> None:
         if trial := next((trial for trial in self._trials if trial.awaits(done.job)), None):
             trial.record(done)
+            if trial in self._early and trial.over and self._settings.is_met_by(trial.score):
+                self._stale |= self._trial is not self._own_trial  # the ensemble goes unscored
+                while self._early.popleft() is not trial:
+                    pass
+                self._take_up(trial, alone=True)
             self._advance()
 
     def _begin(self, snapshot: Ensemble, alone: bool = False, last: bool = False) -> None:

@@ -61,7 +61,7 @@ def advise(summary: Mapping[str, Any], reproducible: bool) -> Advice:
     else:
         limit = "both"
         said = ["The learner and the simulators are both busy. A faster run needs more of both."]
-    if gain := another_machine(summary):
+    if (gain := another_machine(summary)) and (limit != "learner" or gain["steps"] < WORTH):
         said.append(
             f"Another machine like these would give about {gain['steps']:.1f} times the steps a "
             f"second, and {gain['updates']:.1f} times the updates."

@@ -82,7 +82,8 @@ def _is_as_registered(p: Plan) -> bool:
 
 
 def _new(p: Plan, env: LeasedEnv, workers: int) -> Design:
-    defaults = suggestions(env, p.config.run, p.given, workers) | preset(p.task.id) | p.suggested
+    chosen = {*p.given, *p.suggested}
+    defaults = suggestions(env, p.config.run, chosen, workers) | preset(p.task.id) | p.suggested
     if _is_as_registered(p):
         defaults |= against_stalls(env)
     asked = p.config.values()

@@ -96,7 +96,12 @@ class Worker:
         else:
             while len(self._simulators) <= count:
                 self._heartbeat()
-                self._simulators.append(copy := self._copy())
+                try:
+                    self._simulators.append(copy := self._copy())
+                except SimulatorFault as error:
+                    raise SimulatorFault(
+                        f"A further copy, for --envs-per-worker, could not be built. {error}"
+                    ) from error
                 copy.resets = 0
             self._flock = Flock(self._simulators[1 : count + 1])
         for simulator in self._flock.simulators:

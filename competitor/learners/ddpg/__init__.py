@@ -112,7 +112,7 @@ def _is_big(s: Situation) -> bool:
 
 
 def _is_small_walker(s: Situation) -> bool:
-    return s.actions >= 3 and s.decisions >= 500 and not _is_big(s)
+    return 3 <= s.actions <= 12 and s.decisions >= 500 and not _is_big(s)
 
 
 def _repays_its_cost(s: Situation) -> bool:

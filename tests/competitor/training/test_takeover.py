@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import SIMS, Heard, serving
+from support import COUNTER, SIMS, Heard, serving
 
 import competitor
 from competitor.errors import CompetitorError
@@ -82,6 +82,16 @@ def test_a_plain_graph_is_taken_as_it_is_held_while_the_critic_learns_and_then_i
     competitor.train(resume=run, steps=8000, callbacks=[heard])
     assert heard.validations[0].step == 0
     assert run.agent().score > heard.validations[0].score + 400
+
+
+def test_on_a_walker_a_graph_gets_none_of_tqcs_settings(tmp_path):
+    first, last = (("Gemm", np.eye(n, 3), np.zeros(3)) for n in (1, 3))
+    file = save(tmp_path / "theirs.onnx", 1, [first, ("Relu",), last, ("Tanh",)])
+    body = {"low": [-1] * 3, "high": [1] * 3, "max_episode_steps": 500}
+    with serving(COUNTER) as process:
+        options = {"farm": process.address, "env_args": body, "time_limit": 0.01, "warmup": 50}
+        run = competitor.train(COUNTER, tmp_path / "run", init_from=file, **options)
+    assert (run.config.run.algo, run.config.learner.deviation) == ("ddpg", None)
 
 
 def test_a_graph_of_another_shape_is_distilled(farm, tmp_path, capsys):

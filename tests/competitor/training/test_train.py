@@ -241,7 +241,9 @@ def test_snapshots_between_validations_never_push_out_the_one_they_are_ranked_by
     assert [member.step for member in run.agent("ensemble").policy.members] == [300, 490]
 
 
-def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next_or_beside_it(copy):
+def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next_or_beside_it(
+    copy, monkeypatch
+):
     run, results = competitor.Run(copy), []
     member = run.agent("latest").policy.members[0]
     validation = Validation(run, results.append)
@@ -267,6 +269,16 @@ def test_a_scout_that_meets_the_target_during_a_validation_is_validated_next_or_
         validation.record(Done(None, job, [Chunk(None, [], [], [], FELL, score, 1)]))
     assert [(r.step, r.trial.score) for r in results[2:]] == [(s, s) for s in (9e3, 13e3, 16e3)]
     assert validation.best_score == run.agent("best").policy.members[0].step == 16_000
+
+    monkeypatch.setattr(type(run), "current", run.current.resumed({"target_reward": 25_000}))
+    validation = Validation(run, results.append)
+    validation.room = 1
+    for step in 20_000, 30_000:
+        validation.follow_up(snapshot(step))
+    for job in iter(validation.next_job, None):
+        if job.policy.members[0].step == 30_000:  # and the other's episodes hang
+            validation.record(Done(None, job, [Chunk(None, [], [], [], FELL, 30_000, 1)]))
+    assert (results[-1].step, validation.best_score, validation.busy) == (30_000, 30_000, False)
 
 
 @pytest.mark.parametrize(
