@@ -62,7 +62,7 @@ class _Learner(ctypes.Structure):
     _fields_ = (
         *((name, _Stack) for name in ("actor", "critics")),
         *((name, c_int64) for name in ("batch", "threads", "dropped_quantiles", "actor_delay")),
-        ("paired", c_int64),
+        ("way", c_int64),
         *((name, c_double) for name in ("tau", "saturation_penalty", "norm_epsilon")),
         *((name, c_double) for name in ("running_rate", "reach")),
         ("log_temperature", c_void_p),
@@ -113,14 +113,15 @@ class Kernel:
         assert library is not None
         self._threads = Threads() if cores() > 1 and s.critics > 1 else None
         self._learn = _entry(library)
-        self.paired = s.bfloat16 and bool(library.pairs_pay())
+        way = library.best_way() if s.bfloat16 else 0
+        self.paired = bool(way)
         self._learn.argtypes = [ctypes.POINTER(_Learner), c_int64, c_int64, *[c_void_p] * 9]
         self._learner = _Learner(
             _describe("actor", learner.actor.spec, learner.tensors, s.gate_pace),
             _describe("critics", learner.critics.spec, learner.tensors, s.gate_pace),
             *(0, 0, 0),  # which each call sets, as it does the rates
             s.actor_delay,
-            self.paired,
+            way,
             s.tau,
             s.saturation_penalty,
             LAYER_NORM_EPSILON,

@@ -19,9 +19,16 @@
 #include <string.h>
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <immintrin.h>
+#if defined(__linux__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+#define HAS_TILES
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 #endif
 
-enum { MAX_DEPTH = 9, MAX_THREADS = 4, BAND = 24 };
+enum { MAX_DEPTH = 9, MAX_THREADS = 4, BAND = 32 };
+enum Way { PLAIN, PAIRED, TILED }; /* to multiply: floats, or bfloat16 in vectors or in tiles */
 static const float LOG_MIDDLE = -1, LOG_REACH = 3; /* as in rollout/actors.py */
 
 /* These four mirror the structures in fused.py. What a network lacks is null. */
@@ -45,7 +52,7 @@ typedef struct {
 
 typedef struct {
     Stack actor, critics;
-    int64_t batch, threads, dropped_quantiles, actor_delay, paired;
+    int64_t batch, threads, dropped_quantiles, actor_delay, way;
     double tau, saturation_penalty, norm_epsilon, running_rate;
     double reach; /* a factor on the critics' outputs */
     float *log_temperature; /* null unless the actor is stochastic */
@@ -69,18 +76,26 @@ int is_wide(void) {
 #endif
 }
 
-/* Whether bfloat16 pays. Intel's processors have the instruction too, but no faster than floats. */
-int pairs_pay(void) {
+/* The fastest way. Intel's processors multiply pairs in vectors too, but no faster than floats. */
+int best_way(void) {
 #ifdef __x86_64__
     unsigned a, b, c, d;
-    return is_wide() && __builtin_cpu_is("amd") && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 1 << 5;
-#else
-    return 0;
+    if (!is_wide()) return PLAIN;
+#ifdef HAS_TILES
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 }; /* as in Linux's arch/x86/xstate.rst */
+    if (__get_cpuid_count(7, 0, &a, &b, &c, &d) && d & 1 << 22 &&
+        !syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA))
+        return TILED;
 #endif
+    if (__builtin_cpu_is("amd") && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 1 << 5) return PAIRED;
+#endif
+    return PLAIN;
 }
 #endif
 
 #include "vectors.h"
+
+#include "products.h"
 
 #include "network.h"
 
@@ -162,11 +177,11 @@ static void lay_out(Arena *a, const Learner *l, Table *t, Work *works) {
         }
         w->table = t, w->number = k, w->target = ROWS(pooled);
         Desk *d = &w->desk;
-        d->learner = l, d->batch = whole(l->batch);
+        d->learner = l, d->way = l->way, d->batch = whole(l->batch);
         d->share = ROWS(1), d->sum = ROWS(1), d->other_sum = ROWS(1);
         d->turned = take(a, l->batch * pitch(widest)), d->weight_slope = take(a, BAND * pitch(widest));
         int64_t side = seen + actions > widest ? seen + actions : widest, other = widest + l->batch;
-        d->pairs = l->paired ? take(a, (2 * side + l->batch) * (pitch(other) + 4)) : NULL;
+        d->pairs = l->way ? take(a, (2 * side + l->batch + 32) * (pitch(other) + 4)) : NULL;
         d->floats = FLOATS(widest + seen + actions);
     }
 }
@@ -309,7 +324,7 @@ static void judge(Work *w, int64_t c) {
     backward(d, &w->critic, &w->slopes, critics, c, RUNNING);
     Vec *slope = ROW(t->action_slopes, c * actions);
     multiply(slope, (Strided){entry->weight.value + first * n, n, 1},
-             factor(w->slopes.of[0], n, d->batch, d->pairs), NULL, actions);
+             factor(w->slopes.of[0], n, d->batch, d->way, d->pairs), NULL, actions);
     if (critics->gate.value) FOR(a, actions) {
         float times = expf(critics->gate.value[first + a]);
         ACROSS(j, d->batch) ROW(slope, a)[j] *= times;
@@ -354,6 +369,9 @@ static void work(Work *w) {
     Table *t = w->table;
     double actor_step = t->first_steps[0];
     FOR(b, d->batch.end * LANES) ((float *)d->share)[b] = b < l->batch ? 1.0f / l->batch : 0;
+#ifdef TILES
+    if (d->way == TILED) claim_tiles();
+#endif
     FOR(u, t->in.count) {
         int actor_too = (t->in.done + u + 1) % l->actor_delay == 0;
         act(w, u, actor_too);
@@ -377,6 +395,9 @@ static void work(Work *w) {
         else if (!w->number) follow(&l->actor, l->tau);
         if (actor_too || l->actor.layers[0].weight.slow) meet(t);
     }
+#ifdef TILES
+    if (d->way == TILED) release_tiles();
+#endif
     if (!w->number) count_steps(&l->actor, actor_step - t->first_steps[0]);
 }
 

@@ -17,7 +17,8 @@ typedef struct { /* one thread's */
     Columns batch;
     Vec *share; /* one row: each sample's in a mean, which for the padding is 0 */
     Vec *turned, *weight_slope, *sum, *other_sum;
-    Vec *pairs; /* room for a product's two sides in bfloat16; null for full precision */
+    enum Way way;
+    Vec *pairs; /* room for a product's two sides in bfloat16 */
     float *floats;
 } Desk;
 
@@ -117,7 +118,7 @@ static Vec *forward(const Desk *d, const Trace *t, const Stack *s, int64_t membe
         Strided weight = {values(&layer->weight, copy, first * layer->inputs), 1, n};
         Vec *y = t->x[i + 1];
         multiply(layer->gain.value ? t->normal[i] : y, weight,
-                 factor(t->x[i], layer->inputs, columns, i < s->depth - 1 ? d->pairs : NULL),
+                 factor(t->x[i], layer->inputs, columns, i < s->depth - 1 ? d->way : PLAIN, d->pairs),
                  values(&layer->bias, copy, first), n);
         if (layer->running_mean) batch_norm(d, t, i, layer, first, copy, statistics);
         else if (layer->gain.value)
@@ -189,7 +190,7 @@ static void backward(const Desk *d, const Trace *t, const Slopes *slopes, const 
             ROW(slope, o)[j] = unless(ROW(y, o)[j] <= 0, ROW(slope, o)[j]);
         }
         if (i) multiply(slopes->of[i - 1], (Strided){layer->weight.value + first * layer->inputs, n, 1},
-                        factor(slope, n, d->batch, d->pairs), NULL, layer->inputs);
+                        factor(slope, n, d->batch, d->way, d->pairs), NULL, layer->inputs);
     }
 }
 
@@ -259,14 +260,15 @@ static float dot(const float *x, const float *y, int64_t n) {
 static void train(const Desk *d, const Trace *t, const Slopes *slopes, const Stack *s,
                   int64_t member, Adam adam, int64_t part, int64_t parts) {
     int64_t batch = d->learner->batch, down = d->batch.pitch * LANES;
+    int64_t band = d->way == TILED ? BAND : 24; /* in whole tiles of either kind */
     FOR(i, s->depth) {
         const Layer *layer = &s->layers[i];
         int64_t n = layer->outputs, first = member * n, p = pitch(n);
         int64_t low = layer->inputs * part / parts, high = layer->inputs * (part + 1) / parts;
-        transpose(d->turned, (float *)slopes->of[i], n, batch, down, whole(n));
-        Factor turned = factor(d->turned, batch, whole(n), d->pairs);
-        for (int64_t top = low; top < high; top += BAND) { /* whose slopes stay in the cache */
-            int64_t rows = high - top < BAND ? high - top : BAND;
+        Factor turned =
+            turned_factor((float *)slopes->of[i], n, batch, down, d->way, d->pairs, d->turned);
+        for (int64_t top = low; top < high; top += band) { /* whose slopes stay in the cache */
+            int64_t rows = high - top < band ? high - top : band;
             multiply(d->weight_slope, (Strided){(float *)ROW(t->x[i], top), down, 1}, turned, NULL, rows);
             FOR(r, rows) {
                 int64_t at = first * layer->inputs + (top + r) * n;

@@ -76,111 +76,27 @@ typedef struct {
     int64_t down, across; /* strides in floats, one of which is 1 */
 } Strided;
 
-/* A float's upper half is a bfloat16. Some processors multiply pairs of those, and add them to a
- * float, as fast as they multiply single floats. */
-INLINE Vec accumulate(int paired, Vec sum, Vec x, Vec y) {
-#ifdef WIDE
-    if (paired) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y));
-#endif
-    if (!paired) sum += x * y;
-    return sum;
-}
-
-typedef uint32_t Bits __attribute__((may_alias));
-
-/* Rounds n floats of `x` and m of `y`, and packs them side by side. What `y` lacks is 0. */
-INLINE void pair(void *restrict to, const void *x, const void *y, int64_t n, int64_t m) {
-    const Bits *low = x, *high = y;
-    FOR(i, m) ((Bits *)to)[i] = (low[i] + 0x8000) >> 16 | ((high[i] + 0x8000) & 0xffff0000);
-    FOR(i, n - m) ((Bits *)to)[m + i] = (low[m + i] + 0x8000) >> 16;
-}
-
-/* `rows` by `width` vectors of a product, summed in registers. */
-INLINE void tile(int paired, int rows, int width, Vec *c, Strided a, const Vec *b,
-                 const float *bias, int64_t inner, int64_t p) {
-    Vec sum[6][WIDEST];
-#define EACH(i, n) _Pragma("GCC unroll 6") FOR(i, n) /* or some sums are kept in memory */
-    EACH(i, rows) EACH(j, width) sum[i][j] = bias ? all(bias[i]) : ZERO;
-    FOR(k, inner) {
-        Vec y[WIDEST];
-        EACH(j, width) y[j] = b[k * p + j];
-        EACH(i, rows) {
-            Vec x = all(a.at[i * a.down + k * a.across]);
-            EACH(j, width) sum[i][j] = accumulate(paired, sum[i][j], x, y[j]);
-        }
-    }
-    EACH(i, rows) EACH(j, width) c[i * p + j] = sum[i][j];
-}
-
-INLINE void strip(int paired, int rows, Vec *c, Strided a, const Vec *b, const float *bias,
-                  int64_t inner, Columns columns) {
-    int64_t j = columns.first, p = columns.pitch;
-    for (; j + WIDEST <= columns.end; j += WIDEST)
-        tile(paired, rows, WIDEST, c + j, a, b + j, bias, inner, p);
-    if (WIDEST > 2 && j < columns.end) tile(paired, rows, 2, c + j, a, b + j, bias, inner, p);
-}
-
-INLINE void strips(int paired, Vec *c, Strided a, const Vec *b, const float *bias, int64_t rows,
-                   int64_t inner, Columns columns) {
-    while (rows) {
-        /* Fewer than four rows leave the multipliers waiting, so eight are split evenly. */
-        int n = rows >= 6 && rows != 8 ? 6 : rows >= 4 ? 4 : rows >= 2 ? 2 : 1;
-#define STRIP(n, ...) strip(paired, n, c, __VA_ARGS__, b, bias, inner, columns)
-        /* With strides that the compiler knows, the inner loop has no addresses to work out. */
-        if (n == 6 && a.down == 1) STRIP(6, (Strided){a.at, 1, a.across});
-        else if (n == 6) STRIP(6, (Strided){a.at, a.down, 1});
-        else if (n == 4) STRIP(4, a);
-        else if (n == 2) STRIP(2, a);
-        else STRIP(1, a);
-        rows -= n, c += n * columns.pitch, a.at += n * a.down;
-        if (bias) bias += n;
-    }
-}
-
-/* The right side of products, [inner][columns]. If `room` is given, it is in pairs. */
-typedef struct {
-    const Vec *at;
-    int64_t inner;
-    Columns columns;
-    float *room; /* for the pairs of the left side */
-} Factor;
-
-/* Row k is paired with row k + half, so that no lanes need shuffling. `room` may be null. */
-static Factor factor(const Vec *b, int64_t inner, Columns columns, Vec *room) {
-    if (!room) return (Factor){b, inner, columns, NULL};
-    int64_t half = (inner + 1) / 2, p = columns.pitch, n = (columns.end - columns.first) * LANES;
-    FOR(k, half) {
-        const Vec *row = b + k * p + columns.first;
-        pair(room + k * p + columns.first, row, row + half * p, n, k + half < inner ? n : 0);
-    }
-    return (Factor){room, inner, columns, (float *)(room + half * p)};
-}
-
-/* c [rows][columns] = a [rows][inner] times b, plus bias [rows] if given. */
-static void multiply(Vec *c, Strided a, Factor b, const float *bias, int64_t rows) {
-#ifdef WIDE
-    if (b.room) {
-        int64_t half = (b.inner + 1) / 2, rest = b.inner - half;
-        int64_t p = (span(a.down == 1 ? rows : half) | 1) * LANES;
-        if (a.down == 1) FOR(k, half) {
-            const float *row = a.at + k * a.across;
-            pair(b.room + k * p, row, row + half * a.across, rows, k < rest ? rows : 0);
-        }
-        else FOR(i, rows) pair(b.room + i * p, a.at + i * a.down, a.at + i * a.down + half, half, rest);
-        a = a.down == 1 ? (Strided){b.room, 1, p} : (Strided){b.room, p, 1};
-        strips(1, c, a, b.at, bias, rows, half, b.columns);
-        return;
-    }
-#endif
-    strips(0, c, a, b.at, bias, rows, b.inner, b.columns);
-}
-
 typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int32_t Order __attribute__((vector_size(16)));
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
 #else
 #define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (Order){__VA_ARGS__})
+#endif
+
+#ifdef WIDE
+/* Transposes sixteen vectors. */
+INLINE void turn(Vec *x) {
+    Vec y[16];
+#define PAIRS(step) _Pragma("GCC unroll 16") FOR(i, 16) if (!(i & step))
+    PAIRS(1) y[i] = _mm512_unpacklo_ps(x[i], x[i + 1]), y[i + 1] = _mm512_unpackhi_ps(x[i], x[i + 1]);
+    PAIRS(2) {
+        int64_t to = i + (i & 1);
+        x[to] = _mm512_shuffle_ps(y[i], y[i + 2], 0x44), x[to + 1] = _mm512_shuffle_ps(y[i], y[i + 2], 0xee);
+    }
+    PAIRS(4) y[i] = _mm512_shuffle_f32x4(x[i], x[i + 4], 0x88), y[i + 4] = _mm512_shuffle_f32x4(x[i], x[i + 4], 0xdd);
+    PAIRS(8) x[i] = _mm512_shuffle_f32x4(y[i], y[i + 8], 0x88), x[i + 8] = _mm512_shuffle_f32x4(y[i], y[i + 8], 0xdd);
+}
 #endif
 
 /* to [count][rows, padded with zeros] = from [rows][count], whose rows are `down` apart. */

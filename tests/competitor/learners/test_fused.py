@@ -226,9 +226,10 @@ def test_the_kernel_stands_aside_for_a_subclass_or_a_setting_that_it_does_not_kn
     assert "and not Mine" in Mine(DDPGSettings(), 4, 2, seed=0).path
 
 
-@pytest.mark.parametrize("batch, inputs, actions", [(128, 22, 6), (33, 15, 3)])
-def test_bfloat16_stays_near_the_exact_gradients_on_any_threads(batch, inputs, actions):
+@pytest.mark.parametrize("batch, inputs, hidden", [(128, 22, 128), (33, 15, 50), (70, 301, 17)])
+def test_bfloat16_stays_near_the_exact_gradients_on_any_threads(batch, inputs, hidden):
     values = {"batch_norm": True, "deviation": 0.1, "gate_pace": 5, "actor_delay": 1}
+    values, actions = values | {"hidden": hidden}, 5
     exact, alone, together = (
         DDPG(DDPGSettings(**values, bfloat16=on), inputs, actions, seed=0)
         for on in (False, True, True)

@@ -134,7 +134,7 @@ def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
     calmed = Config.of({"discount": 0.9}, suits(many)).learner
     assert (suits(few), calmed.n_step, calmed.discount) == ({}, 3, 0.9)
     given = {"hindsight": "future"}
-    for algo in ("ddpg", "tqc"):
-        suggested = registry.find(algo).suits(many._replace(given=given))
+    for algo, body in {"ddpg": many, "tqc": Situation(17, 1000, 10**6, (), 16)}.items():
+        suggested = registry.find(algo).suits(body._replace(given=given))
         assert Config.of(given | {"algo": algo}, suggested).learner.n_step == 1
         assert Config.of({"hindsight": "none", "algo": algo}, suggested).learner.n_step == 3
