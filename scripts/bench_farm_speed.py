@@ -16,6 +16,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import psutil
 from measuring import Results, env_id, farm, parser
 
 import competitor
@@ -85,10 +86,10 @@ def rollouts(agent: competitor.Agent, place: str, copies: int) -> float:
     with Leases(agent.task, place, None, WORKERS) as leases:
         setup = Setup(agent.pipeline, (envs := leases.take())[0].time_limit)
         with Crew(envs, WORKERS, leases, setup) as crew:
-            fresh, marks = (
-                0,
-                {lane: [] for lane in crew.lanes},
-            )  # when each job ended, and its steps
+            while len(crew.lanes) < WORKERS:  # the last turn's may not be back yet
+                crew.finished(0.1)
+            fresh = 0
+            marks = {lane: [] for lane in crew.lanes}  # when each job ended, and its steps
             while not all(m and m[-1][0] > m[0][0] + SECONDS for m in marks.values()):
                 for lane in [*crew.free, *crew.openings()]:
                     if fresh <= 0:
@@ -99,12 +100,12 @@ def rollouts(agent: competitor.Agent, place: str, copies: int) -> float:
                     herd = Job(policy, None, steps, spares=(start,) * copies, herd=copies)
                     crew.submit(lane, herd if copies > 1 else Job(policy, start, steps, True))
                 for done in crew.finished(0.1):
+                    if done.fault:
+                        raise SystemExit(done.fault)
                     fresh -= (taken := sum(len(chunk.rewards) for chunk in done.chunks))
                     marks[done.lane].append((time.monotonic(), taken))
     rates = (sum(n for _, n in m[1:]) / (m[-1][0] - m[0][0]) for m in marks.values())
-    speed = sum(rates) * agent.pipeline.skip
-    time.sleep(1)  # for the farm to take the slots back
-    return speed
+    return sum(rates) * agent.pipeline.skip
 
 
 def vector(envs: gymnasium.vector.VectorEnv) -> float:
@@ -146,8 +147,15 @@ def delayed(target: str) -> Iterator[str]:
     relay.kill()
 
 
+def at_rest(turn: Turn) -> float:
+    """After a turn, the farm may still be replacing workers."""
+    while psutil.cpu_percent(0.3) > 20:
+        pass
+    return turn()
+
+
 def medians(turns: dict[str, Turn], rounds: int) -> dict[str, float]:
-    speeds = [{name: turn() for name, turn in turns.items()} for _ in range(rounds)]
+    speeds = [{name: at_rest(turn) for name, turn in turns.items()} for _ in range(rounds)]
     return {name: round(statistics.median(speed[name] for speed in speeds)) for name in turns}
 
 
@@ -176,7 +184,7 @@ def main() -> None:
     options = parser(__doc__, "farm_speed")
     options.add_argument("--agents", nargs="*", default=[f"zoo:{task}" for task in TASKS])
     options.add_argument("--vectors", type=int, nargs="*", default=[WORKERS, 8])
-    options.add_argument("--copies", type=int, default=16, help="envs in each worker")
+    options.add_argument("--copies", type=int, default=32, help="envs in each worker")
     options.add_argument("--rounds", type=int, default=5)
     a = options.parse_args()
     results = Results(a.out)

@@ -7,7 +7,7 @@ protocol. `score` mostly sleeps: a run with two workers takes about 20 minutes.
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,24 +55,23 @@ def rate(run: Path, workers: int, seconds: float, real: bool, flags: list[str]) 
 def _reading(run: Path, trainer: psutil.Process, servers: Any) -> dict[str, float]:
     """The loop's time is by the clock, so it includes its waits for a core."""
     status = competitor.Run(run).status()
-    lanes = (t for t in trainer.threads() if t.id != trainer.pid and not _learns(trainer, t.id))
+    threads = (thread.id for thread in trainer.threads() if thread.id != trainer.pid)
     return {
         **{name: status[name] for name in ("steps", "updates", "seconds")},
         "bytes": psutil.net_io_counters(pernic=True)["lo"].bytes_sent,
-        "lanes": sum(_thread_seconds(trainer, thread.id) for thread in lanes),
+        "lanes": sum(_lane_seconds(Path(f"/proc/{trainer.pid}/task/{n}")) for n in threads),
         "loop": status["time"]["collecting"],
         "farm": cpu_seconds(*servers),
         "workers": cpu_seconds(*(child for server in servers for child in server.children())),
     }
 
 
-def _learns(trainer: psutil.Process, thread: int) -> bool:
-    return Path(f"/proc/{trainer.pid}/task/{thread}/comm").read_text().startswith("kernel")
-
-
-def _thread_seconds(trainer: psutil.Process, thread: int) -> float:
-    """Finer than the clock ticks that psutil counts."""
-    return int(Path(f"/proc/{trainer.pid}/task/{thread}/schedstat").read_text().split()[0]) / 1e9
+def _lane_seconds(thread: Path) -> float:
+    """Finer than the clock ticks that psutil counts. The kernel's threads come and go."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        if not (thread / "comm").read_text().startswith("kernel"):
+            return int((thread / "schedstat").read_text().split()[0]) / 1e9
+    return 0
 
 
 def score(run: Path, workers: int, target: float, seed: int, flags: list[str]) -> dict[str, Any]:

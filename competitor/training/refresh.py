@@ -6,9 +6,9 @@ from competitor.workers.crew import Crew
 
 LANE_STEPS = 10  # for each simulator, at least, between two policies
 LINK_SHARE = 1.9  # all that crosses a network, as a multiple of the transitions' own size
-# A young run changes fast, so it gets a policy whenever it has grown by a tenth, whatever that
-# costs. A policy of over a tenth of this size waits longer, up to a doubling.
-LARGE_BYTES = 1e6
+# A young run changes fast, and an old policy costs it many steps. So whatever that costs, it gets a
+# small one whenever it has grown by YOUNG. Another waits for its share of LARGE_BYTES, or a doubling.
+YOUNG, SMALL_BYTES, LARGE_BYTES = 1 / 64, 2e5, 1e6
 
 
 class Refresh:
@@ -38,7 +38,8 @@ class Refresh:
             return True
         if age < LANE_STEPS * len(crew.lanes):
             return False
-        if not self._remote or age >= self._at * min(max(self._size / LARGE_BYTES, 0.1), 1):
+        growth = YOUNG if self._size <= SMALL_BYTES else min(self._size / LARGE_BYTES, 1)
+        if not self._remote or age >= self._at * growth:
             return True
         return (
             crew.link.traffic + self._size * crew.farms <= LINK_SHARE * collected * self._step_bytes

@@ -50,6 +50,14 @@ def test_a_large_actor_and_an_ensemble_leave_the_bytes_within_twice_the_transiti
     assert 1.3 < sum(sizes) / (steps * size) < 2
 
 
+def test_a_young_run_is_sent_its_small_actor_often(tmp_path):
+    env, actor_bytes = f"{SIMS}/toys.py:Wide", 4 * 200 * 128
+    settings = TINY | {"hidden": 128, "workers": 1, "updates_per_step": 0.05, "warmup": 500}
+    with serving(env, capacity=1) as farm, counted(farm.address) as (relay, sizes):
+        competitor.train(env, tmp_path / "run", farm=relay, steps=2500, run_ahead=1, **settings)
+    assert sum(sizes) - 2500 * 4 * 202 > 40 * actor_bytes
+
+
 class Thing:
     pass
 
