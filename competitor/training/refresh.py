@@ -6,8 +6,8 @@ from competitor.workers.crew import Crew
 
 LANE_STEPS = 10  # for each simulator, at least, between two policies
 LINK_SHARE = 1.9  # all that crosses a network, as a multiple of the transitions' own size
-# A young run changes fast, and an old policy costs it many steps. So whatever that costs, it gets a
-# small one whenever it has grown by YOUNG. Another waits for its share of LARGE_BYTES, or a doubling.
+# A young run changes fast, and an old policy costs it many steps. So it gets a small one whenever
+# it has grown by YOUNG. For another it must grow by that one's share of LARGE_BYTES, or double.
 YOUNG, SMALL_BYTES, LARGE_BYTES = 1 / 64, 2e5, 1e6
 
 
