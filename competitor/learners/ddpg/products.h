@@ -12,10 +12,13 @@ INLINE Vec accumulate(int paired, Vec sum, Vec x, Vec y) {
 
 typedef uint32_t Bits __attribute__((may_alias));
 
+/* The bits of two floats, or of two vectors of them, rounded and side by side. */
+#define PAIR(low, high) (((low) + 0x8000) >> 16 | (((high) + 0x8000) & 0xffff0000))
+
 /* Rounds n floats of `x` and m of `y`, and packs them side by side. What `y` lacks is 0. */
 INLINE void pair(void *restrict to, const void *x, const void *y, int64_t n, int64_t m) {
     const Bits *low = x, *high = y;
-    FOR(i, m) ((Bits *)to)[i] = (low[i] + 0x8000) >> 16 | ((high[i] + 0x8000) & 0xffff0000);
+    FOR(i, m) ((Bits *)to)[i] = PAIR(low[i], high[i]);
     FOR(i, n - m) ((Bits *)to)[m + i] = (low[m + i] + 0x8000) >> 16;
 }
 

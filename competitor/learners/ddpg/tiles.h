@@ -34,6 +34,19 @@ INLINE Pairs some(const float *at, int64_t n) {
     return (Pairs)_mm512_maskz_loadu_ps(n >= 16 ? 0xffff : n > 0 ? (1 << n) - 1 : 0, at);
 }
 
+/* Transposes sixteen vectors. */
+INLINE void turn(Vec *x) {
+    Vec y[16];
+#define PAIRS(step) _Pragma("GCC unroll 16") FOR(i, 16) if (!(i & step))
+    PAIRS(1) y[i] = _mm512_unpacklo_ps(x[i], x[i + 1]), y[i + 1] = _mm512_unpackhi_ps(x[i], x[i + 1]);
+    PAIRS(2) {
+        int64_t to = i + (i & 1);
+        x[to] = _mm512_shuffle_ps(y[i], y[i + 2], 0x44), x[to + 1] = _mm512_shuffle_ps(y[i], y[i + 2], 0xee);
+    }
+    PAIRS(4) y[i] = _mm512_shuffle_f32x4(x[i], x[i + 4], 0x88), y[i + 4] = _mm512_shuffle_f32x4(x[i], x[i + 4], 0xdd);
+    PAIRS(8) x[i] = _mm512_shuffle_f32x4(y[i], y[i + 8], 0x88), x[i + 8] = _mm512_shuffle_f32x4(y[i], y[i + 8], 0xdd);
+}
+
 /* One tile, of a side whose strides are `down` its `count` and `across` its `inner`. */
 INLINE void pack_tile(Vec *to, Strided s, int64_t count, int64_t inner, int along, int turned) {
     Vec x[TILE];
@@ -42,7 +55,7 @@ INLINE void pack_tile(Vec *to, Strided s, int64_t count, int64_t inner, int alon
         Pairs low = along ? some(at, r < count ? inner : 0) : some(at, r < inner ? count : 0);
         Pairs high = along ? some(at + TILE, r < count ? inner - TILE : 0)
                            : some(at + TILE * s.across, r + TILE < inner ? count : 0);
-        x[r] = (Vec)((low + 0x8000) >> 16 | ((high + 0x8000) & 0xffff0000));
+        x[r] = (Vec)PAIR(low, high);
     }
     if (turned) turn(x);
     _Pragma("GCC unroll 16") FOR(r, TILE) to[r] = x[r];

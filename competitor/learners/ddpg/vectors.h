@@ -84,21 +84,6 @@ typedef int32_t Order __attribute__((vector_size(16)));
 #define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (Order){__VA_ARGS__})
 #endif
 
-#ifdef WIDE
-/* Transposes sixteen vectors. */
-INLINE void turn(Vec *x) {
-    Vec y[16];
-#define PAIRS(step) _Pragma("GCC unroll 16") FOR(i, 16) if (!(i & step))
-    PAIRS(1) y[i] = _mm512_unpacklo_ps(x[i], x[i + 1]), y[i + 1] = _mm512_unpackhi_ps(x[i], x[i + 1]);
-    PAIRS(2) {
-        int64_t to = i + (i & 1);
-        x[to] = _mm512_shuffle_ps(y[i], y[i + 2], 0x44), x[to + 1] = _mm512_shuffle_ps(y[i], y[i + 2], 0xee);
-    }
-    PAIRS(4) y[i] = _mm512_shuffle_f32x4(x[i], x[i + 4], 0x88), y[i + 4] = _mm512_shuffle_f32x4(x[i], x[i + 4], 0xdd);
-    PAIRS(8) x[i] = _mm512_shuffle_f32x4(y[i], y[i + 8], 0x88), x[i + 8] = _mm512_shuffle_f32x4(y[i], y[i + 8], 0xdd);
-}
-#endif
-
 /* to [count][rows, padded with zeros] = from [rows][count], whose rows are `down` apart. */
 static void transpose(Vec *to, const float *from, int64_t rows, int64_t count, int64_t down,
                       Columns columns) {
