@@ -1,7 +1,7 @@
 """How many slow simulators one trainer can use, and how much sooner they reach a score.
 
 `rate` has real workers, and needs 50 MB for each. `stand-ins` has farms that only speak the
-protocol. `score` mostly sleeps: a run with two workers takes about 20 minutes.
+protocol. `score` mostly sleeps: a run with two workers takes about 15 minutes.
 """
 
 import subprocess
