@@ -14,7 +14,7 @@ from envfarm.commandline import add_env_args, add_wrappers, printable
 
 _SETTINGS = (
     *("keep", "drop", "relative", "heading", "differences", "earlier", "action_range"),
-    *("mirror", "mirror_pairs", "mirror_flip"),
+    *("group", "mirror", "mirror_pairs", "mirror_flip"),
 )
 
 

@@ -100,6 +100,9 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     action_range: tuple[float, ...] | None = setting(
         None, "use only this part of the env's actions", read=bounds, form="LOW,HIGH"
     )
+    group: tuple[str, ...] = _listed(
+        "drive these actions with one output; may be repeated", "'PATTERN ...'"
+    )
     keep: tuple[str, ...] = _listed("the features to use (default: all); may be repeated")
     drop: tuple[str, ...] = _listed("features to leave out")
     relative: tuple[str, ...] = _listed("subtract a body's coordinates", "[PATTERN=]BODY")
@@ -130,7 +133,7 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     )
     mirror: bool = setting(False, "also learn from each transition with left and right swapped")
     mirror_pairs: tuple[str, ...] = _listed("further words for the two sides", "THIS=THAT")
-    mirror_flip: tuple[str, ...] = _listed("actions that change sign in the mirror")
+    mirror_flip: tuple[str, ...] = _listed("actions, or features, that change sign in the mirror")
     stage: tuple[curriculum.Stage, ...] = setting(
         (),
         "a curriculum's next stage, as in 'at_score = 5, env_args = {level = 2}'",

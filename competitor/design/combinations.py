@@ -133,6 +133,11 @@ def refuse_impossible(config: Config, env: LeasedEnv, pipeline: Pipeline) -> Non
             "Leave it out.",
         ),
         (
+            s.group and (not continuous or has_roles(pipeline)),
+            "--group joins the actions of a Box, and in a game only those of a symmetric one.",
+            "Leave it out, or in a game train one --player.",
+        ),
+        (
             s.action_range and not continuous,
             "--action-range narrows the actions of a Box, and these are of another kind.",
             "Leave it out.",

@@ -4,9 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from competitor.config.config import Config
 from competitor.config.request import Place, Request
 from competitor.design.combinations import suggestions
+from competitor.design.groups import action_names
 from competitor.design.stages import design
 from competitor.errors import SettingsError
 from competitor.memory.symmetry import Symmetry
@@ -19,6 +22,7 @@ from competitor.workers.leases import Leases
 from envfarm.envs.actions import ActionScale
 
 Listing = dict[str, list[dict[str, Any]]]
+_MOST_NAMED = 3  # of a group's actions
 
 
 def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str, Any]) -> Listing:
@@ -53,7 +57,9 @@ def _listing(
     pipeline: Pipeline, names: Sequence[str], actions: Sequence[str], symmetry: Symmetry | None
 ) -> Listing:
     scale = pipeline.scale
-    actions = actions or [f"action[{i}]" for i in range(scale.size)]
+    actions = action_names(
+        actions, scale.low.size if isinstance(scale, ActionScale) else scale.size
+    )
     if pipeline.pixels:
         names = ["a picture of {} x {} x {} bytes".format(*pipeline.pixels.shape)]
     listing: Listing = {
@@ -61,9 +67,11 @@ def _listing(
         "actions": [{"name": name} for name in actions],
     }
     if isinstance(scale, ActionScale):
-        bounds = scale.low.ravel().tolist(), scale.high.ravel().tolist()
-        for row, low, high in zip(listing["actions"], *bounds, strict=True):
-            row |= {"low": low, "high": high}
+        outputs, low, high = scale.spread(np.arange(scale.size)), scale.low.flat, scale.high.flat
+        listing["actions"] = [
+            {"name": _together([actions[i] for i in own]), "low": low[own[0]], "high": high[own[0]]}
+            for own in (np.flatnonzero(outputs == place).tolist() for place in range(scale.size))
+        ]
     if symmetry:
         for rows, (places, signs) in zip(
             listing.values(), (symmetry[:2], symmetry[2:]), strict=True
@@ -72,3 +80,9 @@ def _listing(
                 if sign < 0 or rows[place] is not row:
                     row["mirror"] = "-" * (sign < 0) + rows[place]["name"]
     return listing
+
+
+def _together(names: list[str]) -> str:
+    return " ".join(names[:_MOST_NAMED]) + f" and {(more := len(names) - _MOST_NAMED)} more" * (
+        more > 0
+    )

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Discrete
 
 from competitor.config.config import Config
 from competitor.design.combinations import combinations, refuse_impossible
+from competitor.design.groups import action_names, grouped
 from competitor.design.pictures import pixels_for
 from competitor.design.probing import find_symmetry
 from competitor.design.selection import select
@@ -100,7 +101,8 @@ def _actions(env: LeasedEnv, config: Config) -> tuple[Actions, bool]:
     if (low > high).any():
         raise SettingsError(f"--action-range lies outside the env's actions, {space}. Widen it.")
     narrowed = bool(within) or not np.array_equal([low, high], [space.low, space.high])
-    return ActionScale(low, high, space.dtype), narrowed
+    groups = grouped(config.run.group, action_names(env.action_names, np.size(low)))
+    return ActionScale(low, high, space.dtype, groups), narrowed
 
 
 def try_rewards(env: LeasedEnv, setup: Setup) -> None:

@@ -18,7 +18,8 @@ from envfarm.envs.layout import Layout, LayoutError
 MAX_WINDOW = 64
 MAX_SKIP = 1000
 _ORDER = (
-    "skip:1 (seat:1 )?flatten:1 ((features:[123]|pixels:[12]) )?window:1 (scale|choose|assemble):1"
+    "skip:1 (seat:1 )?flatten:1 ((features:[123]|pixels:[12]) )?window:1 "
+    "(scale:[12]|choose:1|assemble:1)"
 )
 
 
@@ -68,7 +69,8 @@ class Pipeline:
             stages["assemble"] = self.scale.to_data()
         else:
             narrowed = {"narrowed": True} if self.narrowed else {}
-            stages["scale"] = {"bounds": self.scale.to_data(), **narrowed}
+            grouped = {} if self.scale.groups is None else {"version": 2}
+            stages["scale"] = {"bounds": self.scale.to_data(), **narrowed, **grouped}
         return [{"stage": name, "version": 1, **data} for name, data in stages.items() if data]
 
     @classmethod

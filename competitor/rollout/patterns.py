@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from competitor.errors import SettingsError
 
 
-def matching(option: str, pattern: str, names: Sequence[str]) -> list[int]:
+def matching(option: str, pattern: str, names: Sequence[str], what: str = "feature") -> list[int]:
     """A pattern names a feature, or all below a path such as `body_pos.pelvis`. `*` is any text."""
     pieces = pattern.strip().lower().split("*")
     found = [i for i, name in enumerate(names) if _matches(pieces, name.lower())]
@@ -19,7 +19,7 @@ def matching(option: str, pattern: str, names: Sequence[str]) -> list[int]:
         near = difflib.get_close_matches(pattern, paths, n=1)
         hint = f"Did you mean {near[0]}? " if near else ""
         raise SettingsError(
-            f"{option} {pattern!r} matches no feature. {hint}`competitor layout` lists them."
+            f"{option} {pattern!r} matches no {what}. {hint}`competitor layout` lists them."
         )
     return found
 

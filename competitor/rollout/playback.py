@@ -39,10 +39,10 @@ def play(
     except LayoutError as error:
         raise misfit(str(error)) from None
     scaled = fast.scale if fast else None
-    given = len(bout.frame), scaled.size if scaled else pipeline.scale.size
-    if given != (pipeline.layout.size, pipeline.scale.size):
+    given = len(bout.frame), scaled.size if scaled else pipeline.scale.low.size
+    if given != (pipeline.layout.size, gives := pipeline.scale.low.size):
         raise misfit(
-            f"It takes {pipeline.layout.size} features and gives {pipeline.scale.size} actions, "
+            f"It takes {pipeline.layout.size} features and gives {gives} actions, "
             f"but the fastenv has {len(bout.frame)} and takes {env.action_space}."
         )
     if not scaled:
@@ -69,7 +69,7 @@ def play(
 
 def _within(pipeline: Pipeline, scale: Any, decision: np.ndarray) -> np.ndarray:
     """For a fastenv, whose [-1, 1] is the env's whole range."""
-    if not pipeline.narrowed:
+    if not pipeline.narrowed and len(decision) == scale.size:
         return decision
     low, high = scale.low, scale.high
     return (2 * pipeline.scale(decision) - low - high) / np.where(high > low, high - low, 1)

@@ -53,11 +53,11 @@ class ChaseTag(ModularMultiAgentTaskEnv):
     """
 
     def __init__(self, render_mode: str | None = None) -> None:
-        self._rules = _Rules(maxTime=SECONDS)
-        super().__init__(self._rules, render_mode)
+        self.rules = _Rules(maxTime=SECONDS)
+        super().__init__(self.rules, render_mode)
         self.metadata = {
             **super().metadata,
-            "render_fps": 1 / self._rules.ctrl_dt,
+            "render_fps": 1 / self.rules.ctrl_dt,
             "symmetric": True,
         }
         self._tagged = False
@@ -77,7 +77,7 @@ class ChaseTag(ModularMultiAgentTaskEnv):
         ]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        self._rules.task_choice = "random" if seed is None else _TASKS[seed % 2]
+        self.rules.task_choice = "random" if seed is None else _TASKS[seed % 2]
         seen, _ = super().reset(seed=seed, options=options)
         self._starts = {p: _pelvis(self.data, self._meta, p)[:2].copy() for p in PLAYERS}
         self._infos: dict[str, Any] = {player: {"upright": True} for player in PLAYERS}
@@ -90,13 +90,13 @@ class ChaseTag(ModularMultiAgentTaskEnv):
         return seen, *middle, self._describe(seen)
 
     def winner(self) -> str:
-        return self._rules.chaser_and_runner[not self._tagged]
+        return self.rules.chaser_and_runner[not self._tagged]
 
     def _describe(self, seen: dict[str, np.ndarray]) -> dict[str, Any]:
         infos = {}
         for player, before in self._infos.items():
             own, speed, other = seen[player][-15:-6].reshape(3, 3).astype(float)
-            chases, gap = player == self._rules.chaser_and_runner[0], float(np.hypot(*other[:2]))
+            chases, gap = player == self.rules.chaser_and_runner[0], float(np.hypot(*other[:2]))
             infos[player] = info = before | {
                 "role": "chase" if chases else "evade",
                 "height": own[2],
@@ -105,7 +105,7 @@ class ChaseTag(ModularMultiAgentTaskEnv):
                 "tagged": self._tagged,
             }
             if info["upright"]:
-                info["upright"] = bool(own[2] >= self._rules.fall_pelvis_z_threshold)
+                info["upright"] = bool(own[2] >= self.rules.fall_pelvis_z_threshold)
                 info["seconds_upright"] = self.data.time
                 info["metres"] = float(np.hypot(*own[:2] - self._starts[player]))
         self._infos = infos

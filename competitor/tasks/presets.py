@@ -7,17 +7,34 @@ from typing import Any
 from envfarm import limits
 from envfarm.envs import ids
 
+# Muscles of MyoSuite's models that pull alike, on each side
+_LEG = (
+    *("add* grac", "bflh semi*", "bfsh", "glmax*", "glmed* glmin* piri", "iliacus psoas"),
+    *("recfem", "sart tfl", "vas*", "gas*", "soleus", "tibant edl ehl", "tibpost fdl fhl", "per*"),
+)
+_TRUNK = "IL_* LTp* MF_*", "QL_*", "rect_abd EO* IO*", "Ps_*"
+
+
+def _sided(groups: tuple[str, ...]) -> list[str]:
+    return [" ".join(f"{p}_{side}" for p in text.split()) for side in "rl" for text in groups]
+
+
+_FULL_BODY = {
+    # Its two bodies start facing each other, so only in their own frames are the seats alike.
+    "heading": ["qpos.root.q*", "qvel.root.*", "pelvis_vel", "other_pos", "other_vel"],
+    "drop": ["qpos.root.x", "qpos.root.y", "qpos.root.qz", "pelvis_pos.x", "pelvis_pos.y"],
+}
 _PRESETS: dict[str, dict[str, Any]] = {
     # PyBullet's walkers run at 60 frames a second, which is more decisions than a gait needs.
     r"(Hopper|Walker2D|HalfCheetah|Ant|Humanoid\w*)BulletEnv-v\d+": {"action_repeat": 2},
     # A frame costs as much as dozens of updates, so learning starts early and works harder.
     r"Osim(Run|Prosthetics|Arm)-v0": {"action_repeat": 4, "warmup": 1000, "updates_per_step": 4},
     # MyoChallenge runs an ONNX graph, and keeps no state between steps.
-    # Its two bodies start facing each other, so only in their own frames are the seats alike.
-    "myoChallengeChaseTagFBVs-v0": {
-        "stateless": True,
-        "heading": ["qpos.root.q*", "qvel.root.*", "pelvis_vel", "other_pos", "other_vel"],
-        "drop": ["qpos.root.x", "qpos.root.y", "qpos.root.qz", "pelvis_pos.x", "pelvis_pos.y"],
+    "myoChallengeChaseTagFBVs-v0": {"stateless": True, **_FULL_BODY},
+    "ChaseTagPractice-v0": {
+        **_FULL_BODY,
+        "action_repeat": 4,
+        "group": [*_sided(_LEG + _TRUNK), "*"],
     },
     # A muscle takes longer than one of these frames to answer.
     r"myo(Hand|Leg)\w+-v0": {"action_repeat": 2},

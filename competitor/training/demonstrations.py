@@ -127,11 +127,15 @@ def decisions_for(scale: Actions, actions: np.ndarray) -> np.ndarray:
         raise misfit
     parts = []
     for piece, _ in spans(scale):
-        width = piece.size if isinstance(piece, ActionScale) else piece.table.shape[1]
+        width = piece.low.size if isinstance(piece, ActionScale) else piece.table.shape[1]
         own, actions = actions[:, :width], actions[:, width:]
         if isinstance(piece, ActionScale):
             low, high = piece.low.ravel(), piece.high.ravel()
-            parts.append((2 * (own - low) / np.maximum(high - low, 1e-30) - 1).clip(-1, 1))
+            unit = (2 * (own - low) / np.maximum(high - low, 1e-30) - 1).clip(-1, 1)
+            if piece.groups is not None:  # the mean of each
+                members = piece.spread(np.eye(piece.size))
+                unit = unit @ members.T / members.sum(1)
+            parts.append(unit)
         elif (chosen := (own[:, None] == piece.table).all(-1)).any(-1).all():
             parts.append(2 * chosen - 1)
         else:

@@ -66,6 +66,7 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
         "differences",
         "earlier",
         "action_range",
+        "group",
     }:
         if given[name] != old.get(name):
             raise SettingsError(f"{flag(name)} comes with the weights of {source}. Leave it out.")
@@ -101,7 +102,7 @@ def settings_for_graph(source: str, with_memory: bool, given: Mapping[str, Any])
     if registry.find(algo).chooses:
         raise SettingsError(f"--algo {algo} has no actor to start from {source}. Leave it out.")
     found = {"algo": algo, "action_repeat": 1, "pixels": None, **GENTLE}
-    found |= dict.fromkeys(("keep", "drop", "relative", "heading"), ())  # which a preset may have
+    found |= dict.fromkeys(("keep", "drop", "relative", "heading", "group"), ())  # as presets have
     if layers := layers_of(Foreign(read_onnx(source), source)):
         shape = {"hidden": layers[0][1].size, "layers": len(layers) - 1, "layer_norm": False}
         if all(given.get(name, value) == value for name, value in shape.items()):

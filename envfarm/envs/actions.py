@@ -10,14 +10,22 @@ MOST_COMBINATIONS = 4096
 
 
 class ActionScale:
-    """A side with no bound ends 2 from the other side, or at -1 and 1 where neither has one."""
+    """A side with no bound ends 2 from the other side, or at -1 and 1 where neither has one.
 
-    def __init__(self, low: Any, high: Any, dtype: Any = np.float32) -> None:
+    `groups` has, for each of the env's actions, which of the policy's values drives it.
+    """
+
+    def __init__(self, low: Any, high: Any, dtype: Any = np.float32, groups: Any = None) -> None:
         low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
         self.low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
         self.high = np.where(np.isfinite(high), high, self.low + 2)
         self.dtype = np.dtype(dtype)
         self.size = self.low.size
+        self.groups = None if groups is None else np.array(groups, int)
+        if self.groups is not None:
+            self.size = len(used := np.unique(self.groups))
+            if self.groups.shape != (self.low.size,) or (used != np.arange(self.size)).any():
+                raise ValueError("its groups do not fit its actions")
         self._middle = self.high / 2 + self.low / 2
         self._reach = self.high / 2 - self.low / 2
         self._unit = bool(
@@ -29,12 +37,16 @@ class ActionScale:
         array = np.asarray(action)
         if array.size != self.size:
             raise ValueError(f"The action has {array.size} values, but the env takes {self.size}.")
-        return self._scaled(array.reshape(self.low.shape))
+        return self._scaled(self.spread(array.ravel()).reshape(self.low.shape))
 
     def each(self, actions: np.ndarray) -> list[np.ndarray]:
         """Of [count, size]."""
-        scaled = self._scaled(actions.reshape(len(actions), *self.low.shape))
+        scaled = self._scaled(self.spread(actions).reshape(len(actions), *self.low.shape))
         return list(scaled) if self.low.ndim else list(map(np.asarray, scaled))
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """From [..., size] to a value for each of the env's actions."""
+        return values if self.groups is None else values[..., self.groups]
 
     def _scaled(self, array: np.ndarray) -> np.ndarray:
         if self._unit and array.dtype.kind == "f":
@@ -43,7 +55,8 @@ class ActionScale:
         return np.asarray(scaled if self.dtype.kind == "f" else scaled.round(), self.dtype)
 
     def to_data(self) -> dict[str, Any]:
-        return {"low": self.low.tolist(), "high": self.high.tolist(), "dtype": self.dtype.name}
+        bounds = {"low": self.low.tolist(), "high": self.high.tolist(), "dtype": self.dtype.name}
+        return bounds if self.groups is None else bounds | {"groups": self.groups.tolist()}
 
 
 class ActionChoice:

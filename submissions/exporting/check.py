@@ -91,7 +91,7 @@ class _Twins:
             values = decision[span]
             if isinstance(piece, ActionScale):
                 low, high = piece.low.ravel(), piece.high.ravel()
-                allowed = ActionScale(low, high, np.float64)(values)[None]
+                allowed = ActionScale(low, high, np.float64)(piece.spread(values))[None]
                 slack = ACTION_TOLERANCE * (high - low) + 0.5 * (piece.dtype.kind != "f")
                 slack += np.finfo(np.float32).eps * (abs(low) + abs(high))
             else:

@@ -215,6 +215,8 @@ def _network(op: _Graph, weights: Weights, x: str) -> str:
 
 def _scale(op: _Graph, action: str, scale: ActionScale) -> str:
     low, high = scale.low.ravel(), scale.high.ravel()
+    if scale.groups is not None:
+        action = op("Gather", action, scale.groups, axis=1)
     action = op("Add", op("Mul", action, high / 2 - low / 2), high / 2 + low / 2)
     if scale.dtype.kind != "f":
         action = op("Round", action)

@@ -39,7 +39,7 @@ class MyoChallenge:
 
     def check(self) -> None:
         entry, rules, pipeline = self._entry, self._rules, self._entry.agent.pipeline
-        shape = pipeline.layout.size, pipeline.scale.size
+        shape = pipeline.layout.size, pipeline.scale.low.size
         if rules and shape != (rules.features, rules.actions):
             raise AgentError(
                 f"{rules.name} has {rules.features} observations and {rules.actions} actions, but "

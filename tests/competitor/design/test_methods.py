@@ -13,6 +13,7 @@ import competitor
 import submissions
 from competitor.config.config import Config
 from competitor.config.settings import RunSettings
+from competitor.design.groups import grouped
 from competitor.design.selection import select
 from competitor.errors import SettingsError
 from competitor.learners.device_copy import DeviceCopy
@@ -26,6 +27,7 @@ from competitor.rollout.actors import ParameterNoise
 from competitor.rollout.patterns import matching
 from competitor.runs import tables
 from competitor.runs.recovery import recover
+from competitor.training.demonstrations import decisions_for
 from envfarm import EnvfarmError, fastenv
 from envfarm.envs.actions import ActionScale
 from envfarm.envs.layout import Layout
@@ -120,6 +122,34 @@ def test_features_and_a_narrow_range_act_alike_in_validation_play_and_export(tra
     assert (out / "model.onnx").exists() == ("stateless" in state)
 
 
+def test_a_group_of_actions_has_one_output_in_training_play_and_export(train, farm):
+    run = train(steps=300, validate_interval=100, group="*_l *_r", stateless=True, **FEATURES)
+    stored = rows(run)
+    assert stored["action"].shape[1] == 1
+    moves = np.diff(stored["frame"][:9, :2], axis=0)
+    assert moves[:, 0] == pytest.approx(moves[:, 1], abs=1e-6)
+    assert moves.std() > 0.01
+    agent = competitor.load(run)
+    for env in (Limbs(), fastenv(Limbs())):
+        played = [agent.play(env, seed=seed).reward for seed in (1_000_000, 1_000_001)]
+        assert np.mean(played) == pytest.approx(agent.score, abs=1e-5)
+    manifest = submissions.export(run, run.path.with_name("export"), farm=farm)  # which checks it
+    assert manifest["shapes"]["action"] == [2]
+    assert "1 action\n" in succeeds("competitor", "layout", run.path)
+
+
+def test_an_action_joins_the_first_group_that_names_it_and_is_read_back_as_the_groups_mean():
+    groups = grouped(["c a*", "ab d"], ["ab", "b", "ac", "c", "d"])
+    assert groups == [0, 2, 0, 0, 1]
+    scale = ActionScale([0] * 5, [2, 2, 4, 2, 2], groups=groups)
+    stages = Pipeline(1, Layout.record(np.zeros(1)), 1, scale).to_data()
+    assert stages[-1]["version"] == 2
+    scale = Pipeline.from_data(stages).scale
+    assert scale([0.5, -1, 0]).tolist() == [1.5, 1, 3, 1.5, 0]
+    assert scale.each(np.array([[0.5, -1, 0]]))[0].tolist() == [1.5, 1, 3, 1.5, 0]
+    assert decisions_for(scale, np.array([[2, 1, 4, 0.5, 0]])).tolist() == [[0.5, -1, 0]]
+
+
 def test_shaping_changes_what_is_learnt_from_and_never_a_score(train):
     terms = [
         "0.25",
@@ -159,6 +189,10 @@ def test_a_shaper_is_found_among_those_installed_on_the_farm(tmp_path, monkeypat
         ({"shaper": "os:system"}, "has no shaper 'os:system' .it has: halved"),
         ({"earlier": "tilt"}, "takes PATTERN@N"),
         ({"earlier": "tilt@65"}, "must be at most 64"),
+        ({"group": "nose"}, "matches no action"),
+        ({"group": ["*", "*_l"]}, "an earlier group has not taken"),
+        ({"mirror": True, "mirror_flip": "nose"}, "matches no action or feature"),
+        ({"mirror": True, "mirror_flip": "body_pos.pelvis[1]", **FEATURES}, r"in body_pos.pelvis"),
         ({"drop": "*"}, "leave no feature"),
         ({"relative": "body_pos"}, "names several bodies"),
         ({"mirror": True, "drop": "*hand_l*"}, r"other side for body_pos.hand_r\[0\]"),

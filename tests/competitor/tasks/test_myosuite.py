@@ -135,3 +135,17 @@ def test_chase_tag_trains_by_its_bare_id_and_rehearses_in_the_graders_format(tmp
                 seen.append((flat[:-9], pipeline.sight().push(flat)[0][:-9]))
     assert seen[0][0] != pytest.approx(seen[1][0], abs=0.1)
     assert seen[0][1] == pytest.approx(seen[1][1], abs=0.01)
+
+
+def test_practice_has_the_games_body_and_observation():
+    practice = gymnasium.make("ChaseTagPractice-v0", strides=0, evading=0, substeps=5)
+    game = catalogue.make("competitor.tasks.chase_tag:ChaseTag", {"envfarm.player": "agent_0"})[0]
+    seat_of(game).opponent = seat_of(game).scripts["idle"]
+    practice.reset(seed=0), game.reset(seed=0)
+    for action in np.random.default_rng(0).random((25, 354), np.float32):
+        ours, theirs = practice.step(action)[0], game.step(action)[0]
+    assert ours[:-9] == pytest.approx(theirs[:-9], abs=1e-3)
+    assert ours[-2:].tolist() == theirs[-2:].tolist()
+    assert ours[-8] < -1 > theirs[-8]  # the other is ahead in both
+    rewards = [practice.step(0 * action)[1:3] for _ in range(60)]
+    assert next(reward for reward, fell in rewards if fell) < -15
