@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import gymnasium
 
 from competitor.errors import CompetitorError
-from competitor.tasks import CHASE_TAG, atari, slime
+from competitor.tasks import CHASE_TAG, PRACTICE, atari, slime
 from competitor.tasks.osim import install, run
 from envfarm.errors import EnvfarmError, summary
 
@@ -73,6 +73,7 @@ FAMILIES = (
         {
             "myoElbowPose1D6MRandom-v0": "MyoChallenge 2026: hold an elbow angle, with 6 muscles",
             CHASE_TAG: "MyoChallenge 2026, a game of two: tag or flee, with 354 muscles",
+            PRACTICE: "ChaseTag for one: walk to a point, or away from it",
         },
     ),
     Family(

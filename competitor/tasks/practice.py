@@ -1,6 +1,7 @@
 """ChaseTag for one: the same body, observation and actions, against a point that moves.
 
-With one body and longer steps, a frame costs a seventh of the game's.
+With one body, a frame costs a third of the game's. Longer steps would save more, but a gait that is
+learnt with them falls in the game.
 """
 
 from typing import Any
@@ -22,29 +23,26 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
     """Pays for facing the point and nearing it at `speed`, in m/s.
 
     In a share `evading` of episodes, it pays for the same away from the point, which follows. A
-    share `strides` starts in mid-stride, and the rest as the game does. The game has 5 `substeps`.
+    share `strides` starts in mid-stride, and the rest as the game does.
     Places and velocities over the ground are complex numbers here.
     """
 
-    def __init__(
-        self, speed: float = 1.4, evading: float = 0.2, strides: float = 0.5, substeps: int = 2
-    ) -> None:
+    def __init__(self, speed: float = 1.4, evading: float = 0.2, strides: float = 0.5) -> None:
         game = ChaseTag()
         import mujoco  # which that has found
 
-        if not (speed > 0 and 0 <= evading <= 1 and 0 <= strides <= 1 and substeps in range(2, 21)):
-            raise EnvfarmError(
-                "Give a speed above 0, evading and strides from 0 to 1, and 2 to 20 substeps."
-            )
+        if not (speed > 0 and 0 <= evading <= 1 and 0 <= strides <= 1):
+            raise EnvfarmError("Give a speed above 0, and evading and strides from 0 to 1.")
         self._speed, self._evading, self._strides = speed, evading, strides
-        self._mujoco, self._rules, self._substeps = mujoco, game.rules, int(substeps)
+        self._mujoco, self._rules = mujoco, game.rules
         self.observation_names, self.action_names = game.observation_names, game.action_names
         self.observation_space = Box(-np.inf, np.inf, (len(self.observation_names),), np.float32)
         self.action_space = Box(0, 1, (len(self.action_names),), np.float32)
         self.metadata = {"render_fps": game.metadata["render_fps"]}
         spec = game.rules.build_spec()
         spec.delete(spec.worldbody.bodies[1])
-        spec.option.timestep = game.rules.ctrl_dt / substeps
+        for fence in [g for g in spec.worldbody.geoms if g.type == mujoco.mjtGeom.mjGEOM_MESH]:
+            spec.delete(fence)  # which no heading shows
         spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)
@@ -70,7 +68,7 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
     def step(self, action: np.ndarray) -> Any:
         data, seconds = self.data, self._rules.ctrl_dt
         data.ctrl[:] = np.clip(action, 0, 1)
-        self._mujoco.mj_step(self.model, data, self._substeps)
+        self._mujoco.mj_step(self.model, data, self._rules.n_substeps)
         gap = self._point - complex(*data.qpos[:2])
         way = gap / abs(gap) * (1 if self._chases else -1)
         if not self._chases:
@@ -82,7 +80,7 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
         effort = float(data.act @ data.act) / len(data.act)
         reward = 1.3 - miss + 0.3 * facing - 0.3 * effort - FALL_COST * fell
         if not self._rules.tag_radius_m < abs(gap) < LOST:
-            self._tags += self._chases and abs(gap) < LOST
+            self._tags += bool(self._chases and abs(gap) < LOST)
             self._place(behind=not self._chases)
         return self._observe(), reward, fell, False, {"tags": self._tags}
 
@@ -93,7 +91,7 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
     def _place(self, behind: bool) -> None:
         rng = self.np_random
         way = self._heading() * np.exp(1j * rng.normal(np.pi * behind, 0.35))
-        self._point = complex(*self.data.qpos[:2]) + rng.uniform(1.8, 3) * way
+        self._point = complex(*self.data.qpos[:2]) + rng.uniform(1.8, 3.5) * way
         self._drift = rng.uniform(0, 0.4) * self._speed * np.exp(2j * np.pi * rng.random())
 
     def _observe(self) -> np.ndarray:

@@ -107,6 +107,8 @@ def _new(request: Request) -> Plan:
         result.origin = {"source": source, "memory": False}
     elif source:
         old = inheritance.settings_of(source, request.init_memory, given)
+        if config.run.stateless and not request.init_memory and old.pop("action_repeat") > 1:
+            result.notes.append(f"{source} held its actions. This run decides at every frame.")
         result.given = old | values
         result.config = Config.of(result.given, defaults)
         agent = inheritance.agent_of(source, task)

@@ -138,7 +138,7 @@ def test_chase_tag_trains_by_its_bare_id_and_rehearses_in_the_graders_format(tmp
 
 
 def test_practice_has_the_games_body_and_observation():
-    practice = gymnasium.make("ChaseTagPractice-v0", strides=0, evading=0, substeps=5)
+    practice = gymnasium.make("ChaseTagPractice-v0", strides=0, evading=0)
     game = catalogue.make("competitor.tasks.chase_tag:ChaseTag", {"envfarm.player": "agent_0"})[0]
     seat_of(game).opponent = seat_of(game).scripts["idle"]
     practice.reset(seed=0), game.reset(seed=0)
@@ -149,3 +149,12 @@ def test_practice_has_the_games_body_and_observation():
     assert ours[-8] < -1 > theirs[-8]  # the other is ahead in both
     rewards = [practice.step(0 * action)[1:3] for _ in range(60)]
     assert next(reward for reward, fell in rewards if fell) < -15
+
+
+def test_the_zoos_chaser_tags_a_body_that_does_nothing(tmp_path):
+    with serving(CHASE) as process:
+        options = {"farm": process.address, "episodes": 2}
+        entry = {"env": CHASE, "action_repeat": 1, "format": "onnx", "episodes": 1}
+        submissions.export("zoo:ChaseTagPractice-v0", tmp_path, **options | entry)
+        report = submissions.rehearse(tmp_path, opponent="idle", **options)
+    assert (report["wins"], report["clipped"]) == (2, 0)

@@ -34,6 +34,12 @@ def test_a_new_run_acts_and_values_as_the_old_agent_from_its_first_step(trained,
     assert value(run.agent("latest")) == pytest.approx(value(old), abs=0.01)
 
 
+def test_a_stateless_run_starts_from_an_agent_that_held_its_actions(train):
+    old = train(name="old", steps=20, action_repeat=2)
+    assert train(name="same", steps=20, init_from=old).pipeline.skip == 2
+    assert train(steps=20, init_from=old, stateless=True).pipeline.skip == 1
+
+
 def test_the_old_memory_comes_along_on_request(trained, tmp_path):
     run = start(trained, tmp_path / "run", trained, init_memory=True, steps=50, warmup=20)
     assert competitor.train(resume=run, steps=60).status()["memory"] == 2060
