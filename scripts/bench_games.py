@@ -29,22 +29,24 @@ def main() -> None:
     parser.add_argument("recipe", type=Path)
     parser.add_argument("--against", nargs="+", required=True, metavar="WHO")
     parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--pick", default="best", help="which of the run's agents")
     parser.add_argument("--game", metavar="ID")
     parser.add_argument("--results", type=Path, default=RESULTS)
     options, words = parser.parse_known_args()
     new = "--config", options.recipe, "--out", options.run
     measuring.train(*(("--resume", options.run) if os.path.exists(options.run) else new), *words)
     run, matches = competitor.Run(options.run), {}
+    agent = run.agent_path(options.pick)
     if options.game:
         entry = {"env": options.game, "action_repeat": 1, "format": "onnx", "episodes": 1}
-        submissions.export(run, out := f"{run.path}.export", overwrite=True, **entry)
+        submissions.export(agent, out := f"{run.path}.export", overwrite=True, **entry)
     for who in options.against:
         opponent = run.agent_path(run.snapshots[0]) if who == "early" else who
         if options.game:
             found = submissions.rehearse(out, opponent=opponent, episodes=options.episodes)
             matches[who] = {"roles": found["game"]["roles"], "lengths": found["lengths"]}
         else:
-            found = competitor.match(run, opponent, episodes=options.episodes)
+            found = competitor.match(agent, opponent, episodes=options.episodes)
             matches[who] = {name: found[name] for name in ("mean", "std", "roles")}
     rows = tables.read(run.path / tables.VALIDATIONS)
     line = {
@@ -52,7 +54,7 @@ def main() -> None:
         "recipe": tomllib.loads(options.recipe.read_text()),
         "flags": words,
         **{name: run.status()[name] for name in ("steps", "updates", "seconds")},
-        "agent": str(run.agent()),
+        "agent": str(competitor.load(agent)),
         "validations": {row["steps"]: round(row["actor"], 2) for row in rows},
         "matches": matches,
         **measuring.machine(),
