@@ -43,6 +43,9 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
         spec.delete(spec.worldbody.bodies[1])
         for fence in [g for g in spec.worldbody.geoms if g.type == mujoco.mjtGeom.mjGEOM_MESH]:
             spec.delete(fence)  # which no heading shows
+        for floor in spec.geoms:
+            if floor.name in ("a0_floor", "a1_floor"):  # each body brings one, beside the arena's
+                floor.contype = floor.conaffinity = 0
         spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)

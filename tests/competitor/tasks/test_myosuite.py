@@ -9,6 +9,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from support import TINY, flags, serving, succeeds
 
 import competitor
+import competitor.tasks
 import submissions
 from competitor.memory.symmetry import partners
 from competitor.rollout.patterns import matching
