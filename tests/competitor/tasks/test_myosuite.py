@@ -113,27 +113,33 @@ def test_in_chase_tag_a_fallen_runner_plays_on_and_the_tag_is_over_the_ground():
     assert (terminated, info["tagged"], info["outcome"]) == (True, True, 1)
 
 
-def test_chase_tag_trains_by_its_bare_id_and_rehearses_in_the_graders_format(tmp_path):
-    run, out = tmp_path / "run", tmp_path / "export"
+@pytest.fixture(scope="module")
+def chase_farm():
+    """Shared, as the model takes ten seconds to build."""
     with serving(CHASE) as process:
-        farm = {"farm": process.address}
-        short = {"steps": 60, "warmup": 40, "validate_episodes": 0, "memory_size": 1000}
-        competitor.train(CHASE, run, **TINY | short, **farm)
-        manifest = submissions.export(run, out, format="onnx", episodes=2, **farm)
-        assert manifest["shapes"] == {"obs": [546], "action": [354]}
-        report = submissions.rehearse(out, opponent=out / "model.onnx", **farm)
-        assert report["clipped"] == 0
-        assert report["game"]["roles"] == {
-            "chase": {"wins": 0, "losses": 3, "draws": 0},
-            "evade": {"wins": 3, "losses": 0, "draws": 0},
-        }
-        # The bodies face each other, and from their own headings they see the same.
-        pipeline, seen = competitor.load(run).pipeline, []
-        with Farmer([process.address]).acq_env(CHASE, timeout=10) as env:
-            for seed in (0, 3):  # each as the chaser
-                env.reset(seed=seed)
-                flat = [env.step(np.full(354, 0.2, np.float32))[0] for _ in range(5)][-1]
-                seen.append((flat[:-9], pipeline.sight().push(flat)[0][:-9]))
+        yield process.address
+
+
+def test_chase_tag_trains_by_its_bare_id_and_rehearses_in_the_graders_format(chase_farm, tmp_path):
+    run, out = tmp_path / "run", tmp_path / "export"
+    farm = {"farm": chase_farm}
+    short = {"steps": 60, "warmup": 40, "validate_episodes": 0, "memory_size": 1000}
+    competitor.train(CHASE, run, **TINY | short, **farm)
+    manifest = submissions.export(run, out, format="onnx", episodes=1, **farm)
+    assert manifest["shapes"] == {"obs": [546], "action": [354]}
+    report = submissions.rehearse(out, opponent=out / "model.onnx", **farm)
+    assert report["clipped"] == 0
+    assert report["game"]["roles"] == {
+        "chase": {"wins": 0, "losses": 3, "draws": 0},
+        "evade": {"wins": 3, "losses": 0, "draws": 0},
+    }
+    # The bodies face each other, and from their own headings they see the same.
+    pipeline, seen = competitor.load(run).pipeline, []
+    with Farmer([chase_farm]).acq_env(CHASE, timeout=10) as env:
+        for seed in (0, 3):  # each as the chaser
+            env.reset(seed=seed)
+            flat = [env.step(np.full(354, 0.2, np.float32))[0] for _ in range(5)][-1]
+            seen.append((flat[:-9], pipeline.sight().push(flat)[0][:-9]))
     assert seen[0][0] != pytest.approx(seen[1][0], abs=0.1)
     assert seen[0][1] == pytest.approx(seen[1][1], abs=0.01)
 
@@ -152,10 +158,9 @@ def test_practice_has_the_games_body_and_observation():
     assert next(reward for reward, fell in rewards if fell) < -15
 
 
-def test_the_zoos_chaser_tags_a_body_that_does_nothing(tmp_path):
-    with serving(CHASE) as process:
-        options = {"farm": process.address, "episodes": 2}
-        entry = {"env": CHASE, "action_repeat": 1, "format": "onnx", "episodes": 1}
-        submissions.export("zoo:ChaseTagPractice-v0", tmp_path, **options | entry)
-        report = submissions.rehearse(tmp_path, opponent="idle", **options)
+def test_the_zoos_chaser_tags_a_body_that_does_nothing(chase_farm, tmp_path):
+    options = {"farm": chase_farm, "episodes": 2}
+    entry = {"env": CHASE, "action_repeat": 1, "format": "onnx", "episodes": 1}
+    submissions.export("zoo:ChaseTagPractice-v0", tmp_path, **options | entry)
+    report = submissions.rehearse(tmp_path, opponent="idle", **options)
     assert (report["wins"], report["clipped"]) == (2, 0)
