@@ -53,6 +53,7 @@ class ChaseTag(ModularMultiAgentTaskEnv):
     """
 
     def __init__(self, render_mode: str | None = None) -> None:
+        myo.keep_no_log()  # building the model warns
         self.rules = _Rules(maxTime=SECONDS)
         super().__init__(self.rules, render_mode)
         self.metadata = {
