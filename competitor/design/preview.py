@@ -19,7 +19,7 @@ from competitor.runs.choice import load_whole
 from competitor.runs.run import Run
 from competitor.tasks.presets import preset
 from competitor.workers.leases import Leases
-from envfarm.envs.actions import ActionScale
+from envfarm.envs.actions import Actions, ActionScale
 
 Listing = dict[str, list[dict[str, Any]]]
 _MOST_NAMED = 3  # of a group's actions
@@ -56,22 +56,12 @@ def of_agent(source: str) -> Listing:
 def _listing(
     pipeline: Pipeline, names: Sequence[str], actions: Sequence[str], symmetry: Symmetry | None
 ) -> Listing:
-    scale = pipeline.scale
-    actions = action_names(
-        actions, scale.low.size if isinstance(scale, ActionScale) else scale.size
-    )
     if pipeline.pixels:
         names = ["a picture of {} x {} x {} bytes".format(*pipeline.pixels.shape)]
     listing: Listing = {
         "features": [{"name": name} for name in names],
-        "actions": [{"name": name} for name in actions],
+        "actions": _outputs(pipeline.scale, actions),
     }
-    if isinstance(scale, ActionScale):
-        outputs, low, high = scale.spread(np.arange(scale.size)), scale.low.flat, scale.high.flat
-        listing["actions"] = [
-            {"name": _together([actions[i] for i in own]), "low": low[own[0]], "high": high[own[0]]}
-            for own in (np.flatnonzero(outputs == place).tolist() for place in range(scale.size))
-        ]
     if symmetry:
         for rows, (places, signs) in zip(
             listing.values(), (symmetry[:2], symmetry[2:]), strict=True
@@ -82,7 +72,16 @@ def _listing(
     return listing
 
 
-def _together(names: list[str]) -> str:
-    return " ".join(names[:_MOST_NAMED]) + f" and {(more := len(names) - _MOST_NAMED)} more" * (
-        more > 0
-    )
+def _outputs(scale: Actions, given: Sequence[str]) -> list[dict[str, Any]]:
+    """A row for each of the policy's outputs. A group has the bounds of its first action."""
+    if not isinstance(scale, ActionScale):
+        return [{"name": name} for name in action_names(given, scale.size)]
+    names, drivers = action_names(given, scale.low.size), scale.spread(np.arange(scale.size))
+    rows = []
+    for output in range(scale.size):
+        own = np.flatnonzero(drivers == output).tolist()
+        name = " ".join(names[i] for i in own[:_MOST_NAMED])
+        if len(own) > _MOST_NAMED:
+            name += f" and {len(own) - _MOST_NAMED} more"
+        rows.append({"name": name, "low": scale.low.flat[own[0]], "high": scale.high.flat[own[0]]})
+    return rows
