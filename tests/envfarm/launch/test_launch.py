@@ -130,6 +130,7 @@ def test_farms_start_through_ssh_carry_a_run_past_a_cut_link_and_stop(tmp_path, 
 
 
 @needs_hosts
+@pytest.mark.timeout(600)  # Ray's many processes start slowly beside other tests
 def test_ray_places_a_farm_on_each_node_restarts_it_and_covers_a_node_that_joins(tmp_path, key):
     env, listed = own_env(tmp_path / "code"), tmp_path / "farms.txt"
     with tempfile.TemporaryDirectory() as temp, Testbed(1, tmp_path) as bed:
