@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from competitor.tasks.arena_camera import ArenaCamera
 from envfarm.envs import myo
 from envfarm.errors import EnvfarmError
 
@@ -62,6 +63,7 @@ class ChaseTag(ModularMultiAgentTaskEnv):
             "symmetric": True,
         }
         self._tagged = False
+        self._camera: ArenaCamera | None = None
         joints, muscles = (ids[PLAYERS[0]] for ids in (self._meta.jnt_ids, self._meta.act_indices))
         positions, velocities = myo.coordinates(self.model, joints)
         self.action_names = [_bare(self.model.actuator(i).name) for i in muscles]
@@ -90,6 +92,18 @@ class ChaseTag(ModularMultiAgentTaskEnv):
         self._tagged = bool(info["tagged"])
         return seen, *middle, self._describe(seen)
 
+    def render(self) -> Any:
+        if self.render_mode != "rgb_array":
+            return super().render()
+        self._camera = self._camera or ArenaCamera(self.model)
+        one, other = (complex(*_pelvis(self.data, self._meta, player)[:2]) for player in PLAYERS)
+        return self._camera.picture(self.data, one, other)
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
+        super().close()
+
     def winner(self) -> str:
         return self.rules.chaser_and_runner[not self._tagged]
 
@@ -114,4 +128,5 @@ class ChaseTag(ModularMultiAgentTaskEnv):
 
 
 def _bare(name: str) -> str:
-    return name.removeprefix("a0_")
+    """On 3.0, the package musclemimic_models brings a body whose arms are named otherwise."""
+    return name.removeprefix("a0_").replace("_left", "_l").replace("_flex_", "_flexion_")

@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
+from competitor.tasks.arena_camera import ArenaCamera
 from competitor.tasks.chase_tag import ChaseTag
 from envfarm.errors import EnvfarmError
 
@@ -27,7 +28,17 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
     Places and velocities over the ground are complex numbers here.
     """
 
-    def __init__(self, speed: float = 1.4, evading: float = 0.2, strides: float = 0.5) -> None:
+    def __init__(
+        self,
+        speed: float = 1.4,
+        evading: float = 0.2,
+        strides: float = 0.5,
+        render_mode: str | None = None,
+    ) -> None:
+        if render_mode == "human":
+            raise EnvfarmError("ChaseTagPractice opens no window. Film it with --video.")
+        self.render_mode = render_mode
+        self._camera: ArenaCamera | None = None
         game = ChaseTag()
         import mujoco  # which that has found
 
@@ -38,7 +49,7 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
         self.observation_names, self.action_names = game.observation_names, game.action_names
         self.observation_space = Box(-np.inf, np.inf, (len(self.observation_names),), np.float32)
         self.action_space = Box(0, 1, (len(self.action_names),), np.float32)
-        self.metadata = {"render_fps": game.metadata["render_fps"]}
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": game.metadata["render_fps"]}
         spec = game.rules.build_spec()
         spec.delete(spec.worldbody.bodies[1])
         for fence in [g for g in spec.worldbody.geoms if g.type == mujoco.mjtGeom.mjGEOM_MESH]:
@@ -86,6 +97,14 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
             self._tags += bool(self._chases and abs(gap) < LOST)
             self._place(behind=not self._chases)
         return self._observe(), reward, fell, False, {"tags": self._tags}
+
+    def render(self) -> np.ndarray:
+        self._camera = self._camera or ArenaCamera(self.model)
+        return self._camera.picture(self.data, complex(*self.data.qpos[:2]), self._point, ball=True)
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
 
     def _heading(self) -> complex:
         half = complex(*self.data.qpos[[3, 6]])

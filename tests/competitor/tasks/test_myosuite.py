@@ -1,6 +1,7 @@
 """MyoSuite's ids as they are, on the real simulator. scripts/check_myo.sh installs it."""
 
 import json
+from ctypes.util import find_library
 
 import gymnasium
 import numpy as np
@@ -14,6 +15,7 @@ import submissions
 from competitor.memory.symmetry import partners
 from competitor.rollout.patterns import matching
 from envfarm import Farmer
+from envfarm.embedded import EmbeddedFarm
 from envfarm.envs import catalogue
 from envfarm.envs.seat import seat_of
 
@@ -156,6 +158,25 @@ def test_practice_has_the_games_body_and_observation():
     assert ours[-8] < -1 > theirs[-8]  # the other is ahead in both
     rewards = [practice.step(0 * action)[1:3] for _ in range(60)]
     assert next(reward for reward, fell in rewards if fell) < -15
+
+
+def test_practice_pays_a_runner_for_leaving_a_point_that_follows():
+    practice = gymnasium.make("ChaseTagPractice-v0", strides=1, evading=1)
+    seen = practice.reset(seed=0)[0]
+    assert seen[-2:].tolist() == [0, 1]
+    assert seen[-8] > 1  # behind, as the body strides towards -y
+    seen, reward, *_ = practice.step(np.zeros(354))
+    assert reward > 0.8  # standing still would earn 0.6 at most
+    assert (seen[-6:-4] + seen[-12:-10]) @ seen[-9:-7] < 0  # the point's own velocity
+
+
+@pytest.mark.skipif(not find_library("EGL"), reason="needs libegl1")
+def test_a_picture_of_practice_shows_the_point_as_a_red_ball():
+    arguments = {"render_mode": "rgb_array"}
+    with EmbeddedFarm("ChaseTagPractice-v0", arguments, 1) as farm, farm.farmer().acq_env() as env:
+        env.reset(seed=0)
+        red, green, _ = env.render().T
+    assert ((red > 100) & (green < 10)).sum() > 150
 
 
 def test_the_zoos_chaser_tags_a_body_that_does_nothing(chase_farm, tmp_path):
