@@ -142,12 +142,12 @@ def summary(report: dict[str, Any]) -> str:
     bounds, times = report["interval"], report["decision_ms"]
     doubt = f", 95% interval {short(bounds[0])} to {short(bounds[1])}" if bounds else ""
     solved = f"  solved     {report['solved']:.0%} at their end\n" if "solved" in report else ""
+    ends = f"  falls      {report['falls']}\n{solved}"  # which in a game are its losses and wins
     return (
         f"{report['file']} played {len(report['returns'])} episodes of {report['env']}, "
         f"with {_arguments(report['env_args'])}\n"
         f"  score      {short(report['mean'])}{doubt}\n"
-        f"  falls      {report['falls']}\n"
-        f"{solved}"
+        f"{'' if 'game' in report else ends}"
         f"  decisions  median {times['median']:.3f} ms, 99% within {times['p99']:.3f} ms, "
         f"slowest {times['max']:.3f} ms"
     ) + (f"\nAgainst {game['opponent']}\n{written(game)}" if (game := report.get("game")) else "")

@@ -33,7 +33,7 @@ class MyoChallenge:
             names = " or ".join(rules.name for rules in MYOCHALLENGE)
             raise SettingsError(
                 f"{entry.agent.task.id} is no MyoChallenge task that we know. Name the task with "
-                f"--task, such as {names}."
+                f"--task, such as {names}, or its env with --env."
             )
         self._task = task
 
@@ -49,10 +49,16 @@ class MyoChallenge:
         require("MyoChallenge", "evalmc")
         self._host, self._email, self._token = _account(entry)
         with entry.venue() as venue, TemporaryDirectory() as scratch:
+            if rules and rules.bouts and not venue.env.game:
+                raise SettingsError(
+                    f"{rules.name} is a game of two players, and {venue.task.id} is not. Add "
+                    f"--env {rules.env_id}."
+                )
             seeds = seed_range(entry.seed, CHECK_EPISODES)
             self._export = exporting.build(entry.choice(), entry.source, ["onnx"], venue, seeds)
             exporting.write(Path(scratch), *self._export)
-            seeds, clip = entry.seeds(REHEARSAL_EPISODES), rules and rules.clip
+            usual = (rules and rules.bouts) or REHEARSAL_EPISODES
+            seeds, clip = entry.seeds(usual), rules and rules.clip
             report = rehearsal.perform(Path(scratch), "onnx", venue, seeds, entry.agent.score, clip)
         self._rehearsed = report["mean"]
         entry.say(rehearsal.summary(report | {"file": FORMS["onnx"]}))

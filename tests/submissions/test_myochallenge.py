@@ -8,6 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from submissions.rules import Rules
+
 ACCEPTED = 200, {"submission_id": 41, "submission_type": "onnx", "status": "pending"}
 TO = {"to": "myochallenge", "task": "elbowflexion", "episodes": 2}
 
@@ -89,3 +91,11 @@ def test_checks_and_dry_runs_upload_nothing(cli, service, new_agent, on, monkeyp
     assert "pip install evalmc" in refused()
     assert server.posts == []
     assert list(file.parent.iterdir()) == [file]
+
+
+def test_an_entry_for_a_game_is_checked_only_in_a_game(cli, service, new_agent, on, monkeypatch):
+    service(lambda _: ACCEPTED)
+    duel = Rules("duel", "Duel-v0", 9, 6, None, "first", 6)
+    monkeypatch.setattr("submissions.rules.MYOCHALLENGE", [duel])
+    options = TO | on["elbow"] | {"task": "duel"}
+    assert "Add --env Duel-v0" in cli("submit", new_agent("elbow"), status=1, **options)
