@@ -186,6 +186,12 @@ def duration(name: str, value: Any) -> float:
 
 def texts(name: str, value: Any) -> tuple[str, ...]:
     """One text or a list of them, each of which may hold several between commas."""
+    parts = (part.strip() for line in lines(name, value) for part in line.split(","))
+    return tuple(filter(None, parts))
+
+
+def lines(name: str, value: Any) -> tuple[str, ...]:
+    """One text or a list of them, without those that are blank."""
     items = value if isinstance(value, list | tuple) else [value]
     if (
         len(items) > MAX_ITEMS
@@ -193,7 +199,7 @@ def texts(name: str, value: Any) -> tuple[str, ...]:
         or not all(type(item) in (str, int, float) for item in items)
     ):
         raise SettingsError(f"{name} must be text, or a list of up to {MAX_ITEMS} texts.")
-    return tuple(part.strip() for item in items for part in str(item).split(",") if part.strip())
+    return tuple(filter(None, (str(item).strip() for item in items)))
 
 
 def text(name: str, value: Any) -> str:

@@ -11,7 +11,7 @@ from competitor.errors import SettingsError
 from competitor.learners.settings import HeadSettings
 from competitor.memory.settings import MemorySettings
 from competitor.rollout.settings import NoiseSettings
-from competitor.settings import bounds, duration, flag, setting, shown, text, texts
+from competitor.settings import bounds, duration, flag, lines, setting, shown, text, texts
 from envfarm import limits
 from envfarm.commandline import pair
 
@@ -100,8 +100,8 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     action_range: tuple[float, ...] | None = setting(
         None, "use only this part of the env's actions", read=bounds, form="LOW,HIGH"
     )
-    group: tuple[str, ...] = _listed(
-        "drive these actions with one output; may be repeated", "'PATTERN ...'"
+    group: tuple[str, ...] = setting(
+        (), "drive these actions with one output; may be repeated", read=lines, form="'PATTERN ...'"
     )
     keep: tuple[str, ...] = _listed("the features to use (default: all); may be repeated")
     drop: tuple[str, ...] = _listed("features to leave out")

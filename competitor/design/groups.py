@@ -13,7 +13,8 @@ def grouped(texts: Sequence[str], names: Sequence[str]) -> list[int] | None:
     """
     outputs: dict[int, int] = {}
     for place, text in enumerate(texts):
-        named = {i for one in text.split() for i in matching("--group", one, names, "action")}
+        patterns = text.replace(",", " ").split()
+        named = {i for one in patterns for i in matching("--group", one, names, "action")}
         if not (new := named - outputs.keys()):
             raise SettingsError(
                 f"--group {text!r} names no action that an earlier group has not taken. "

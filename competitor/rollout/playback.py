@@ -69,7 +69,7 @@ def play(
 
 def _within(pipeline: Pipeline, scale: Any, decision: np.ndarray) -> np.ndarray:
     """For a fastenv, whose [-1, 1] is the env's whole range."""
-    if not pipeline.narrowed and len(decision) == scale.size:
+    if not pipeline.narrowed and getattr(pipeline.scale, "groups", None) is None:
         return decision
     low, high = scale.low, scale.high
     return (2 * pipeline.scale(decision) - low - high) / np.where(high > low, high - low, 1)

@@ -123,7 +123,7 @@ def test_features_and_a_narrow_range_act_alike_in_validation_play_and_export(tra
 
 
 def test_a_group_of_actions_has_one_output_in_training_play_and_export(train, farm):
-    run = train(steps=300, validate_interval=100, group="*_l *_r", stateless=True, **FEATURES)
+    run = train(steps=300, validate_interval=100, group="*_l, *_r", stateless=True, **FEATURES)
     stored = rows(run)
     assert stored["action"].shape[1] == 1
     moves = np.diff(stored["frame"][:9, :2], axis=0)
@@ -136,6 +136,13 @@ def test_a_group_of_actions_has_one_output_in_training_play_and_export(train, fa
     manifest = submissions.export(run, run.path.with_name("export"), farm=farm)  # which checks it
     assert manifest["shapes"]["action"] == [2]
     assert "1 action\n" in succeeds("competitor", "layout", run.path)
+
+
+def test_groups_that_only_reorder_the_actions_play_alike_through_a_fastenv(train):
+    agent = train(steps=150, group="*_r", **FEATURES).agent()
+    assert agent.play(fastenv(Limbs()), seed=1).reward == pytest.approx(
+        agent.play(Limbs(), seed=1).reward, abs=1e-5
+    )
 
 
 def test_an_action_joins_the_first_group_that_names_it_and_is_read_back_as_the_groups_mean():
