@@ -5,6 +5,8 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+MOST_LISTED = 8  # of a setting's values
+
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="list every id of each simulator")
@@ -40,8 +42,13 @@ def run(arguments: Namespace) -> None:
             simulator = row["simulator"]
             print(f"{simulator}: {'installed' if row['installed'] else 'not ready. ' + row['fix']}")
         print(f"  {row['id']:<{width}}  {row['about']}".rstrip())
-        if settings := ", ".join(f"{name}={value}" for name, value in row["preset"].items()):
+        if settings := ", ".join(f"{name}={_brief(v)}" for name, v in row["preset"].items()):
             lines = textwrap.fill(f"preset: {settings}", 96 - width)
             print(textwrap.indent(lines, " " * (width + 4)))
     print("Train on one with `competitor train ID --out RUN`.", end="")
     print("" if arguments.all else " `competitor tasks --all` lists more.")
+
+
+def _brief(value: Any) -> Any:
+    long = isinstance(value, list) and len(value) > MOST_LISTED
+    return f"[{len(value)} of them; see --json]" if long else value

@@ -19,6 +19,7 @@ def section(histories: list[History]) -> list[str]:
     ]
     words = (
         "Each square is a snapshot's share of the points against one opponent, a draw being half. "
+        "Hatched ones were not played. "
         "A column that turns from blue to red is an opponent that the run has forgotten how to "
         "beat: it is going round in circles, whatever its rating says."
     )
@@ -44,6 +45,7 @@ def _chart(figure: Figure, history: History) -> None:
             place = steps.index(row["steps"]), names.index(row["opponent"])
             shares[place] = (row["wins"] + row["draws"] / 2) / games
     image = right.imshow(shares, cmap="coolwarm_r", vmin=0, vmax=1, aspect="auto")
+    right.patch.set(hatch="////", edgecolor="0.75")  # which shows through where there is no share
     right.set_title("Who beats whom")
     right.set_yticks(range(len(steps)), [f"step {step}" for step in steps], fontsize=8)
     labels = [charts.clipped(name, 18) for name in names]

@@ -99,12 +99,16 @@ def test_slime_volley_is_the_packages_own_game_against_its_built_in_player():
     theirs, rng = SlimeVolleyEnv(), np.random.default_rng(0)
     theirs.game.np_random = np.random.default_rng(5)
     assert (env.reset(seed=5)[0] == theirs.reset()).all()
-    done = False
+    done, seen = False, None
     while not done:
-        action = rng.integers(0, 2, 3)
+        action, before = rng.integers(0, 2, 3), seen
         seen, reward, done, _ = theirs.step(action)
         step = env.step(action)
         assert (step[0].tolist(), step[1], any(step[2:4])) == (seen.tolist(), reward, done)
+        if reward < 0:  # as the ball was a frame before it landed
+            assert step[4]["missed_by"] == pytest.approx(abs(before[4] - before[0]), abs=0.15)
+        else:
+            assert step[4]["missed_by"] == 0
     assert step[4]["outcome"] == -1
     assert env.render().std() > 10
 
