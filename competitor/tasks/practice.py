@@ -24,7 +24,8 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
     """Pays for facing the point and nearing it at `speed`, in m/s.
 
     In a share `evading` of episodes, it pays for the same away from the point, which follows. A
-    share `strides` starts in mid-stride, and the rest as the game does.
+    share `strides` starts in mid-stride, and the rest as the game does. `info` has the `tags` so far,
+    and the `metres` gone the right way.
     Places and velocities over the ground are complex numbers here.
     """
 
@@ -69,7 +70,7 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
         rng, data = self.np_random, self.data
         self._mujoco.mj_resetData(self.model, data)
         data.qpos[:] = self._standing
-        self._chases, self._tags = rng.random() >= self._evading, 0
+        self._chases, self._tags, self._metres = rng.random() >= self._evading, 0, 0.0
         if striding := rng.random() < self._strides:
             swing = rng.uniform(-0.35, 0.35)
             for side, angle in (("r", swing), ("l", -swing)):
@@ -89,6 +90,7 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
             self._drift = way * abs(self._drift)
         self._point += self._drift * seconds
         miss = abs(complex(*data.qvel[:2]) - self._speed * way) / self._speed
+        self._metres += (complex(*data.qvel[:2]) / way).real * seconds
         fell = bool(data.qpos[2] < FALLEN)
         facing = (self._heading() / way).real
         effort = float(data.act @ data.act) / len(data.act)
@@ -96,7 +98,7 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
         if not self._rules.tag_radius_m < abs(gap) < LOST:
             self._tags += bool(self._chases and abs(gap) < LOST)
             self._place(behind=not self._chases)
-        return self._observe(), reward, fell, False, {"tags": self._tags}
+        return self._observe(), reward, fell, False, {"tags": self._tags, "metres": self._metres}
 
     def render(self) -> np.ndarray:
         self._camera = self._camera or ArenaCamera(self.model)

@@ -165,7 +165,9 @@ def test_practice_pays_a_runner_for_leaving_a_point_that_follows():
     seen = practice.reset(seed=0)[0]
     assert seen[-2:].tolist() == [0, 1]
     assert seen[-8] > 1  # behind, as the body strides towards -y
-    seen, reward, *_ = practice.step(np.zeros(354))
+    before = seen[1]
+    seen, reward, *_, info = practice.step(np.zeros(354))
+    assert info["metres"] == pytest.approx(before - seen[1], rel=0.3)
     assert reward > 0.8  # standing still would earn 0.6 at most
     assert (seen[-6:-4] + seen[-12:-10]) @ seen[-9:-7] < 0  # the point's own velocity
 
