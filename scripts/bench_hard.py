@@ -18,6 +18,7 @@ from competitor.runs import tables
 
 RESULTS = Path(__file__).with_name("bench_hard_results.jsonl")
 FIRST_UNSEEN = 500_000
+UNSEEN = "mean", "falls", "solved", "ever_solved"
 
 
 def cpu_seconds() -> float:
@@ -35,12 +36,15 @@ def measure(line: str, run: Path, episodes: int) -> dict[str, Any]:
     status, names = competitor.Run(run).status(), ("steps", "seconds", "actor", "solved")
     rows = tables.read(run / tables.VALIDATIONS)
     unseen = competitor.evaluate(run, episodes=episodes, seed=FIRST_UNSEEN)
+    kept = {n: round(unseen[n], 2) for n in UNSEEN if n in unseen}
+    if unseen["score_by"] != "return":
+        kept[unseen["score_by"]] = [round(score, 1) for score in unseen["scores"]]
     return {
         "line": line,
         "run": run.name,
         "cpu_seconds": cpu,
         **{name: status[name] for name in ("seconds", "steps", "updates")},
-        "unseen": {n: round(unseen[n], 2) for n in ("mean", "falls", "solved") if n in unseen},
+        "unseen": kept,
         "episodes": episodes,
         "curve": {
             name: [round(float(row[name]), 2) for row in rows] for name in names if rows[0][name]

@@ -50,7 +50,8 @@ def run(arguments: Namespace) -> None:
     for task, mean in score.get("tasks", {}).items():
         print(f"  task {task:<2} {short(mean)}")
     if "solved" in score and "opponent" not in score:
-        print(f"  solved  {score['solved']:.0%} at their end")
+        ever = f", {score['ever_solved']:.0%} at some frame" if "ever_solved" in score else ""
+        print(f"  solved  {score['solved']:.0%} at their end{ever}")
     if score["faults"]:
         print(f"  faults  {score['faults']} more episodes were cut short, and are not counted")
     if score["score_by"] != RETURN and score["score"] is not None:

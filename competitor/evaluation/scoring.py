@@ -98,6 +98,7 @@ def evaluate(
         "successes": trial.count(SUCCEEDED),
         "timeouts": trial.count(TIMED_OUT),
         **({} if (solved := trial.mean_of("solved")) is None else {"solved": solved}),
+        **({} if (ever := trial.share_ever("solved")) is None else {"ever_solved": ever}),
         **(
             {"tasks": {str(t): mean for t, mean in tasks.items()}}
             if (tasks := trial.by_task())
@@ -110,6 +111,7 @@ def evaluate(
         ),
         "score_by": score_by,
         "score": statistics.fmean(trial.scores) if trial.scores else None,
+        "scores": trial.scores,
         "info": of_kind("last.", means := trial.figures),
         "figures": means,
         "faults": len(trial.faults),

@@ -116,6 +116,12 @@ class Trial:
         values = [float(end.notes[note]) for end in self._ends.values() if note in end.notes]
         return statistics.fmean(values) if values else None
 
+    def share_ever(self, key: str) -> float | None:
+        """Of the episodes whose `info` has that flag, the share in which any frame set it."""
+        name, each = f"info.{key}", (end.figures for end in self._ends.values())
+        flags = [found[name] > 0 for found in each if name in found]
+        return statistics.fmean(flags) if flags else None
+
     def by_task(self) -> dict[int, float]:
         """The mean return on each, where the env has several."""
         returns: dict[int, list[float]] = {}

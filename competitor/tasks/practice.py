@@ -24,8 +24,9 @@ class Practice(gymnasium.Env[np.ndarray, np.ndarray]):
     """Pays for facing the point and nearing it at `speed`, in m/s.
 
     In a share `evading` of episodes, it pays for the same away from the point, which follows. A
-    share `strides` starts in mid-stride, and the rest as the game does. `info` has the `tags` so far,
-    and the `metres` gone the right way.
+    share `strides` starts in mid-stride, and the rest as the game does. `info` has the `tags` so
+    far, and the `metres` gone the right way.
+
     Places and velocities over the ground are complex numbers here.
     """
 

@@ -45,3 +45,14 @@ class Cliff(Leaky):
 
     def render(self):
         return np.full((16, 24, 3), self.frame * 6, np.uint8)
+
+
+class Fleeting(Leaky):
+    """Seeds 1 and 2 are solved at frame 3, and only seed 2 is still so at the end."""
+
+    def reset(self, *, seed=None, options=None):
+        self.solved_at = {1: [3], 2: [3, 10]}.get(seed, [])
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return *super().step(action)[:4], {"solved": self.frame in self.solved_at}

@@ -1,5 +1,5 @@
 import pytest
-from support import FIGURED, Heard, curves
+from support import FIGURED, SIMS, Heard, curves, succeeds
 
 import competitor
 from competitor.errors import SettingsError
@@ -41,6 +41,8 @@ def test_the_best_agent_goes_by_the_figure_that_is_named(train, toy_farm, by, si
     assert run.status()["best_score"] == pytest.approx(sign * best["info.push"])
     again = competitor.evaluate(run, episodes=2, seed=1_000_000, farm=toy_farm)
     assert again["score"] == pytest.approx(run.status()["best_score"])
+    assert len(set(again["scores"])) == 2
+    assert sum(again["scores"]) == pytest.approx(2 * again["score"])
     assert [reward for _, reward in curves(run)["validate/reward"]] == pytest.approx(
         [row["return"] for row in rows], rel=1e-5
     )
@@ -86,3 +88,19 @@ def test_a_table_gains_a_column_for_a_late_figure_and_keeps_it(copy, saved_by_a_
     rows = tables.read(file)
     assert [row.pop('info.Late "one"') for row in rows] == [None] * len(before) + [3.5, 4.5]
     assert rows[:-2] == before
+
+
+def test_episodes_solved_at_some_frame_are_counted_apart_from_those_that_end_so(trained):
+    env = "--env", f"{SIMS}/figured.py:Fleeting", "--workers", 1
+    said = succeeds(
+        "competitor",
+        "evaluate",
+        trained.path,
+        *env,
+        "--env-arg",
+        "low=[-2,0]",
+        "high=[2,10]",
+        "--episodes",
+        4,
+    )
+    assert "solved  25% at their end, 50% at some frame" in said
