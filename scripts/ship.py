@@ -27,9 +27,10 @@ def ship(run: competitor.Run, result: dict) -> None:
     recipe = {name: json.loads(v) if v[0].isdigit() else v for name, v in given.items()}
     (folder := HOME / task).mkdir(exist_ok=True)
     shutil.copy(run.agent_path("best"), folder / zoo.AGENT)
-    (folder / zoo.RECIPE).write_text(
-        tomli_w.dumps({"env": task, **recipe, "steps": result["steps"]})
-    )
+    text = tomli_w.dumps({"env": task, **recipe, "steps": result["steps"]})
+    if "config" in given:  # which is then the whole recipe
+        text = Path(given["config"]).read_text()
+    (folder / zoo.RECIPE).write_text(text)
     card = {"agent": str(competitor.load(folder / zoo.AGENT)), "results": [result]}
     storage.write_json(folder / zoo.CARD, "zoo card", card)
 
@@ -42,9 +43,10 @@ def draw() -> None:
     figure = Figure(figsize=(10, 2.3 * -(-len(results) // 3)), layout="constrained")
     for place, (task, result) in enumerate(results.items(), 1):
         axes, curve = figure.add_subplot(-(-len(results) // 3), 3, place), result["curve"]
-        name = "solved" if "solved" in curve else "actor"
+        name = "solved" if "Hand" in task else "actor"
+        label = "metres" if "Leg" in task else {"solved": "share solved", "actor": "return"}[name]
         axes.plot([seconds / 60 for seconds in curve["seconds"]], curve[name], marker=".")
-        axes.set(title=task, xlabel="minutes", ylabel={"actor": "return"}.get(name, "share solved"))
+        axes.set(title=task, xlabel="minutes", ylabel=label)
         axes.set(xlim=0, ylim=(0, 1.02) if name == "solved" else 0)
     figure.savefig(ROOT / "docs" / "zoo.png", dpi=80)
 

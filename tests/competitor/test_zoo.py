@@ -25,7 +25,8 @@ def test_an_agent_is_small_plays_the_stock_task_and_has_a_recipe_and_a_card(name
     agent = competitor.load(source)
     assert zoo.locate(source).stat().st_size < 1_500_000
     env, variant, _ = name.partition("-round")
-    assert (agent.task.id, agent.task.args) == (env, {"difficulty": 1} if variant else {})
+    judged = {"reset_type": "random"} if "LegWalk" in name else {}
+    assert (agent.task.id, agent.task.args) == (env, {"difficulty": 1} if variant else judged)
     recipe = read_config(zoo.locate(source, zoo.RECIPE))
     card = storage.read_json(zoo.locate(source, zoo.CARD), "zoo card")
     assert (recipe["env"], card["agent"]) == (env, str(agent))

@@ -187,3 +187,11 @@ def test_the_zoos_chaser_tags_a_body_that_does_nothing(chase_farm, tmp_path):
     submissions.export("zoo:ChaseTagPractice-v0", tmp_path, **options | entry)
     report = submissions.rehearse(tmp_path, opponent="idle", **options)
     assert (report["wins"], report["clipped"]) == (2, 0)
+
+
+def test_the_zoos_legs_walk_ten_metres_from_a_random_start():
+    with gymnasium.make("myoLegWalk-v0", reset_type="random") as env:
+        competitor.load("zoo:myoLegWalk-v0").play(env, seed=3)
+        data = env.unwrapped.data
+        assert data.time == pytest.approx(10)
+        assert -data.qpos[1] > 10
