@@ -33,6 +33,7 @@ class Entry:
     allow_mismatch: bool
     say: Callable[[str], None]  # hides the token
     year: int | None = None  # of the grader, if the user gave it
+    env: str | None = None  # to play in place of the agent's own
 
     def venue(self) -> Venue:
         """The agent's env on this machine or the farm, which the agent is known to fit."""

@@ -28,12 +28,14 @@ class MyoChallenge:
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
-        self._rules = rules_for(entry.task or entry.agent.task.id)
+        env_id = entry.env or entry.agent.task.id
+        names = [entry.task] if entry.task else [env_id, entry.agent.task.id]
+        self._rules = next(filter(None, map(rules_for, names)), None)
         if not (task := self._rules.name if self._rules else entry.task):
-            names = " or ".join(rules.name for rules in MYOCHALLENGE)
+            known = " or ".join(rules.name for rules in MYOCHALLENGE)
             raise SettingsError(
-                f"{entry.agent.task.id} is no MyoChallenge task that we know. Name the task with "
-                f"--task, such as {names}, or its env with --env."
+                f"{env_id} is no MyoChallenge task that we know. Name the task with "
+                f"--task, such as {known}, or its env with --env."
             )
         self._task = task
 

@@ -84,6 +84,7 @@ def submit(
         to=to,
         token=token,
         task=task,
+        env=env if isinstance(env, str) else None,
         phase=number("--phase", phase, int, 0),
         year=None if year is None else number("--year", year, int, 2017, 9999),
         email=email,

@@ -3,11 +3,14 @@
 import email
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
+import competitor
+from envfarm.envs import ids
 from submissions.rules import Rules
 
 ACCEPTED = 200, {"submission_id": 41, "submission_type": "onnx", "status": "pending"}
@@ -99,3 +102,14 @@ def test_an_entry_for_a_game_is_checked_only_in_a_game(cli, service, new_agent, 
     monkeypatch.setattr("submissions.rules.MYOCHALLENGE", [duel])
     options = TO | on["elbow"] | {"task": "duel"}
     assert "Add --env Duel-v0" in cli("submit", new_agent("elbow"), status=1, **options)
+
+
+def test_the_env_that_is_given_names_the_task(cli, service, new_agent, on, monkeypatch):
+    service(lambda _: ACCEPTED)
+    bend = Rules("bend", ids.split(on["elbow"]["env"])[1], 9, 6, None)
+    monkeypatch.setattr("submissions.rules.MYOCHALLENGE", [bend])
+    agent = competitor.load(file := new_agent("elbow"))
+    agent.task = replace(agent.task, id="Practice-v0")
+    agent.save(file)
+    said = cli("submit", file, "--dry-run", to="myochallenge", episodes=2, **on["elbow"])
+    assert "Ready for bend" in said
