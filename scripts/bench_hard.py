@@ -47,7 +47,9 @@ def measure(line: str, run: Path, episodes: int) -> dict[str, Any]:
         "unseen": kept,
         "episodes": episodes,
         "curve": {
-            name: [round(float(row[name]), 2) for row in rows] for name in names if rows[0][name]
+            name: [round(float(row[name]), 2) for row in rows]
+            for name in names
+            if rows[0][name] not in (None, "")
         },
         **measuring.machine(),
     }
