@@ -110,8 +110,8 @@ def race(
         if agent != tried:  # no agent gets a second draw
             unseen = competitor.evaluate(run, episodes=UNSEEN_EPISODES, seed=len(attempts) * 100)
         tried = agent
-        attempts.append({"seconds": seconds, "validated": best, "unseen": unseen["mean"]})
-        reached = min(best, unseen["mean"]) >= score
+        attempts.append({"seconds": seconds, "validated": best, "unseen": unseen["score"]})
+        reached = min(best, unseen["score"]) >= score
         if reached or status["steps"] >= most_steps:
             counts = {name: status[name] for name in ("steps", "updates")}
             return {"reached": reached, **attempts[-1], **counts, "attempts": attempts}
