@@ -40,6 +40,9 @@ class DDPGSettings(ActorSettings, ReplaySettings):
     dropped_for_falls: int = setting(
         0, "up to this many more of them, the more often episodes end in a loss", low=0
     )
+    bounded: bool = setting(
+        False, "keep targets within the returns that the rewards so far allow", resumable=True
+    )
     target_noise: float = setting(
         0.1, "noise on the target's action", low=0, high=1, resumable=True
     )
@@ -91,6 +94,7 @@ CLASSIC: dict[str, Any] = {
 TQC: dict[str, Any] = {
     "batch_norm": True,
     "bfloat16": True,
+    "bounded": True,
     "gate_pace": 20.0,
     "deviation": 0.08,
     "halve_at": 40_000,

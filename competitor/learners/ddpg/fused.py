@@ -34,6 +34,7 @@ SUPPORTED = {
     *("saturation_penalty", "fused", "bfloat16", "discount", "batch_size", "n_step"),
     *("priority", "priority_correction", "hindsight", "hindsight_goals"),
     *("critic_hidden", "deviation", "batch_norm", "gate_pace", "dropped_for_falls", "halve_at"),
+    "bounded",
 }
 
 
@@ -65,7 +66,7 @@ class _Learner(ctypes.Structure):
         ("way", c_int64),
         *((name, c_double) for name in ("tau", "saturation_penalty", "norm_epsilon")),
         *((name, c_double) for name in ("running_rate", "reach")),
-        ("log_temperature", c_void_p),
+        *((name, c_void_p) for name in ("bounds", "log_temperature")),
         *((name, c_double) for name in ("entropy", "temperature_rate")),
     )
 
@@ -127,6 +128,7 @@ class Kernel:
             LAYER_NORM_EPSILON,
             RUNNING_RATE,
             REACH if s.batch_norm else 1,
+            learner.bounds.data_ptr() if s.bounded else None,
             learner.temperature and learner.temperature.log.data_ptr(),
             *((learner.temperature.target, RATE) if learner.temperature else (0, 0)),
         )

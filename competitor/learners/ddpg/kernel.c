@@ -55,6 +55,7 @@ typedef struct {
     int64_t batch, threads, dropped_quantiles, actor_delay, way;
     double tau, saturation_penalty, norm_epsilon, running_rate;
     double reach; /* a factor on the critics' outputs */
+    const float *bounds; /* null, or the lowest and the highest target */
     float *log_temperature; /* null unless the actor is stochastic */
     double entropy, temperature_rate; /* the first is the target for each action */
 } Learner;
@@ -268,6 +269,12 @@ static int64_t set_targets(Work *w) {
     }
     FOR(k, kept) ACROSS(j, d->batch) {
         ROW(w->target, k)[j] = t->reward[j] + t->discount[j] * (float)l->reach * ROW(w->target, k)[j];
+    }
+    if (!l->bounds) return kept;
+    Vec low = (Vec){0} + l->bounds[0], high = (Vec){0} + l->bounds[1];
+    FOR(k, kept) ACROSS(j, d->batch) {
+        Vec x = ROW(w->target, k)[j];
+        ROW(w->target, k)[j] = pick(x < low, low, pick(x > high, high, x));
     }
     return kept;
 }

@@ -76,6 +76,8 @@ class DDPG(TorchLearner):
         self.tensors |= {f"critics.{name}": held for name, held in self.critics.named_buffers()}
         self._falling = torch.zeros(())  # the share of steps that are falls
         self.tensors |= {"falling": self._falling} if s.dropped_for_falls else {}
+        self.bounds = torch.zeros(2, device=device)  # the lowest target and the highest
+        self.tensors |= {"bounds": self.bounds} if s.bounded else {}
         self.temperature = Temperature(s.deviation, device) if s.deviation else None
         self.tensors |= {"log_temperature": self.temperature.log} if self.temperature else {}
         self._levels = ((torch.arange(s.quantiles, device=device) + 0.5) / s.quantiles)[:, None]
@@ -100,6 +102,8 @@ class DDPG(TorchLearner):
         if extras and extras.weight is not None:
             weight *= extras.weight
         s, dropped = self.settings, self._dropped(batches)
+        if s.bounded:
+            self._widen_bounds(batches)
         halvings = sum(self.updates >= s.halve_at * 3**k for k in range(3)) if s.halve_at else 0
         rates = s.actor_lr / 2**halvings, s.critic_lr / 2**halvings
         if rates != (self._actor_optimiser.rate, self._critic_optimiser.rate):
@@ -117,6 +121,18 @@ class DDPG(TorchLearner):
             runner = self._runner(self.updates % self.settings.actor_delay == 0, dropped, batch)
             q, loss, errors[turn] = runner(*batch)
         return Lesson({"Q": q.item(), "critic_loss": loss.item()}, errors.cpu().numpy())
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        super().restore({"bounds": self.bounds.cpu().numpy()} | state)  # a run may take them up
+
+    def _widen_bounds(self, batches: Batches) -> None:
+        """No return is lower than that of the worst transition repeated for ever, or higher than
+        that of the best. In a long run batch-normed critics can leave that range, and their errors
+        then feed on themselves."""
+        returns = batches.reward / np.maximum(1 - batches.discount, 1e-9)
+        low, high = self.bounds.tolist()
+        widened = [min(low, float(returns.min())), max(high, float(returns.max()))]
+        self.bounds.copy_(torch.tensor(widened))
 
     def _dropped(self, batches: Batches) -> int:
         s, (count, size) = self.settings, batches.discount.shape
@@ -185,6 +201,8 @@ class DDPG(TorchLearner):
             if dropped:  # with two plain critics, dropping one is TD3's minimum
                 future = future.sort().values[:, :-dropped]
             target = reward[:, None] + discount[:, None] * future
+            if s.bounded:
+                target = target.clamp(*self.bounds)
 
         observation = self.encoder(observation)
         normed = self.critics if isinstance(self.critics, BatchNormed) else None

@@ -68,6 +68,7 @@ def odd_settings(draw):
         "batch_norm": draw(st.booleans()),
         "gate_pace": draw(st.sampled_from([0, 5])),
         "dropped_for_falls": draw(st.sampled_from([0, 3])),
+        "bounded": draw(st.booleans()),
         "layers": draw(st.integers(1, 3)),
         "layer_norm": draw(st.booleans()),
         "critics": critics,

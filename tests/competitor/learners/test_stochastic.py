@@ -79,6 +79,22 @@ def test_it_is_wary_only_where_episodes_end_in_a_loss(last_reward):
     assert (found < 1.7) if last_reward < 0 else found == pytest.approx(2, abs=0.15)
 
 
+@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize(("stray", "bound"), [(-50, -3), (50, 4)])
+def test_values_that_no_rewards_could_give_do_not_reach_the_targets(fused, stray, bound):
+    """Going on pays 2 at a discount of a half, which is at most 4. An end costs 3."""
+    seen = np.zeros((1, 2, 1), np.float32)
+    batches = Batches(seen, seen, np.float32([[2, -3]]), seen, np.float32([[0.5, 0]]))
+    for bounded, target in ((True, bound), (False, 2 + stray / 2)):
+        learner = DDPG(DDPGSettings(hidden=4, bounded=bounded, fused=fused), 1, 1, seed=0)
+        state = learner.state()
+        for copy, value in (("", 0), (".slow", stray)):
+            state[f"critics.weight2{copy}"][:], state[f"critics.bias2{copy}"][:] = 0, value
+        learner.restore(state)
+        errors = learner.learn(batches, np.random.default_rng(0)).errors
+        assert errors[0] == pytest.approx([abs(target), 3])
+
+
 def test_the_learning_rates_halve_three_times():
     batches = Batches(*(np.ones((1, 8, *width)) for width in ((1,), (1,), (), (1,), ())))
     moves = []
