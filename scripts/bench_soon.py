@@ -64,7 +64,7 @@ def main() -> None:
     for task in options.tasks:
         peer = GOALS[task].frames * results.once(f"sac/{task}", sac_seconds, task)
         runs = [results.once(f"ours/{task}/{seed}", ours, task, seed) for seed in options.seeds]
-        median = statistics.median(run["seconds"] if run["reached"] else math.inf for run in runs)
+        median = measuring.median_seconds(runs)
         ratios.append(peer / median)
         print(f"{task}: {median:.0f} s against {peer:.0f} s, {ratios[-1]:.1f} times sooner")
     print(f"Geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.1f}")

@@ -5,7 +5,6 @@ Run nothing else meanwhile. It writes results.json and time_to_score.png, and re
 
 import json
 import math
-import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -64,7 +63,7 @@ def measure(results: measuring.Results, task: str, folder: Path) -> dict[str, An
             cost = results.once(f"{library}/{task}/{algorithm}", peer, *job)
             seconds = RANDOM_STEPS * cost["random_step"] + (steps - RANDOM_STEPS) * cost["step"]
             estimates[library][algorithm] = seconds
-    median = statistics.median(run["seconds"] if run["reached"] else math.inf for run in runs)
+    median = measuring.median_seconds(runs)
     row: dict[str, Any] = {"ours": median if math.isfinite(median) else None}
     for library, by_algorithm in estimates.items():
         algorithm, seconds = min(by_algorithm.items(), key=lambda item: item[1])

@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -119,6 +120,11 @@ def race(
             seconds += train("--resume", run, "--target-reward", best + 1e-6)
         else:
             seconds += train("--resume", run, "--steps", status["steps"] + 2048)
+
+
+def median_seconds(races: list[dict[str, Any]]) -> float:
+    """One that never got there counts as endless."""
+    return statistics.median(race["seconds"] if race["reached"] else math.inf for race in races)
 
 
 def farm(env: str, capacity: int) -> AbstractContextManager[tuple[str, psutil.Process]]:

@@ -25,11 +25,14 @@ def ship(run: competitor.Run, result: dict) -> None:
     given = {flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)}
     given.pop("time-limit", None)
     recipe = {name: json.loads(v) if v[0].isdigit() else v for name, v in given.items()}
+    if "config" not in recipe:
+        text = tomli_w.dumps({"env": task, **recipe, "steps": result["steps"]})
+    elif len(recipe) == 1:
+        text = Path(recipe["config"]).read_text()
+    else:
+        sys.exit(f"{run.path} had flags beside --config. Train it from a whole recipe.")
     (folder := HOME / task).mkdir(exist_ok=True)
     shutil.copy(run.agent_path("best"), folder / zoo.AGENT)
-    text = tomli_w.dumps({"env": task, **recipe, "steps": result["steps"]})
-    if "config" in given:  # which is then the whole recipe
-        text = Path(given["config"]).read_text()
     (folder / zoo.RECIPE).write_text(text)
     card = {"agent": str(competitor.load(folder / zoo.AGENT)), "results": [result]}
     storage.write_json(folder / zoo.CARD, "zoo card", card)

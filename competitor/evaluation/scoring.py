@@ -98,7 +98,7 @@ def evaluate(
         "successes": trial.count(SUCCEEDED),
         "timeouts": trial.count(TIMED_OUT),
         **({} if (solved := trial.mean_of("solved")) is None else {"solved": solved}),
-        **({} if (ever := trial.share_ever("solved")) is None else {"ever_solved": ever}),
+        **({} if (ever := trial.share_ever_solved()) is None else {"ever_solved": ever}),
         **(
             {"tasks": {str(t): mean for t, mean in tasks.items()}}
             if (tasks := trial.by_task())

@@ -14,6 +14,7 @@ from competitor.rollout.messages import Chunk, Job, Start
 from competitor.rollout.opponents import Cast
 from competitor.workers.lane import Done
 from envfarm.envs.seat import ROLE
+from envfarm.envs.simulator import VERDICTS
 
 ATTEMPTS = 2  # at an episode whose simulator was lost
 TRAINING_SEEDS = 2_000_000, 2**31  # above those of validation, and those that users evaluate on
@@ -116,10 +117,11 @@ class Trial:
         values = [float(end.notes[note]) for end in self._ends.values() if note in end.notes]
         return statistics.fmean(values) if values else None
 
-    def share_ever(self, key: str) -> float | None:
-        """Of the episodes whose `info` has that flag, the share in which any frame set it."""
-        name, each = f"info.{key}", (end.figures for end in self._ends.values())
-        flags = [found[name] > 0 for found in each if name in found]
+    def share_ever_solved(self) -> float | None:
+        """Of the episodes whose `info` has a verdict, the share in which any frame's was good."""
+        names, each = [f"info.{key}" for key in VERDICTS], self._ends.values()
+        sums = ([end.figures[name] for name in names if name in end.figures] for end in each)
+        flags = [found[0] > 0 for found in sums if found]
         return statistics.fmean(flags) if flags else None
 
     def by_task(self) -> dict[int, float]:

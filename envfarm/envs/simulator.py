@@ -16,8 +16,8 @@ from envfarm.envs.skip import Step
 from envfarm.errors import EnvfarmError
 
 DEFAULT_FRAME_RATE = 30.0
-_VERDICTS = ("solved", "is_success")
-_READ = frozenset(("real_reward", *_VERDICTS))
+VERDICTS = ("solved", "is_success")
+_READ = frozenset(("real_reward", *VERDICTS))
 _REWARDS = (float, int, np.number)
 _SCALARS = (int, float, np.bool_, np.integer, np.floating)
 
@@ -192,7 +192,7 @@ def frame_rate(env: Any) -> float:
 
 def solved(info: Mapping[str, Any]) -> bool | None:
     """Whether the task is solved at this frame, if the env says: as MyoSuite's or goal envs do."""
-    verdicts = (_truth(info[key]) for key in _VERDICTS if key in info)
+    verdicts = (_truth(info[key]) for key in VERDICTS if key in info)
     return next((verdict for verdict in verdicts if verdict is not None), None)
 
 

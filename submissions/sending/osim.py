@@ -105,14 +105,20 @@ class _Osim:
 
 class OverHttp(_Osim):
     def __init__(self, entry: Entry) -> None:
-        env_id = entry.task or ids.split(entry.agent.task.id)[1]
+        env_id = entry.task or _task_id(entry)
         super().__init__(entry, HttpClient(entry.to, entry.token, env_id, entry.timeout))
 
 
 class OverRedis(_Osim):
     def __init__(self, entry: Entry) -> None:
-        year = entry.year or _YEARS.get(ids.split(entry.agent.task.id)[1], 2019)
+        year = entry.year or _YEARS.get(_task_id(entry), 2019)
         super().__init__(entry, RedisClient(entry.to, entry.token, entry.timeout, year))
+
+
+def _task_id(entry: Entry) -> str:
+    """`--env` names the grader's task only if it is a competition's, and not a local stand-in."""
+    played = ids.split(entry.env or entry.agent.task.id)[1]
+    return played if played in _YEARS else ids.split(entry.agent.task.id)[1]
 
 
 def _is_empty(observation: Any) -> bool:

@@ -50,9 +50,13 @@ class Cliff(Leaky):
 class Fleeting(Leaky):
     """Seeds 1 and 2 are solved at frame 3, and only seed 2 is still so at the end."""
 
+    def __init__(self, verdict="solved", **others):
+        super().__init__(**others)
+        self.verdict = verdict
+
     def reset(self, *, seed=None, options=None):
         self.solved_at = {1: [3], 2: [3, 10]}.get(seed, [])
         return super().reset(seed=seed)
 
     def step(self, action):
-        return *super().step(action)[:4], {"solved": self.frame in self.solved_at}
+        return *super().step(action)[:4], {self.verdict: self.frame in self.solved_at}

@@ -40,17 +40,19 @@ def test_our_grader_answers_each_year_in_its_own_encoding(
 
 
 @pytest.mark.parametrize(
-    ("task", "year", "read"),
+    ("task", "env", "year", "read"),
     [
-        ("OsimRun-v0", None, json.loads),
-        ("OsimProsthetics-v0", None, json.loads),
-        ("OsimRun-v0", 2019, msgpack.unpackb),
-        ("Other-v0", "2018", json.loads),
-        ("Other-v0", None, msgpack.unpackb),
+        ("OsimRun-v0", None, None, json.loads),
+        ("OsimProsthetics-v0", None, None, json.loads),
+        ("OsimRun-v0", None, 2019, msgpack.unpackb),
+        ("Other-v0", None, "2018", json.loads),
+        ("Other-v0", None, None, msgpack.unpackb),
+        ("Other-v0", "OsimRun-v0", None, json.loads),
+        ("OsimRun-v0", "StandIn-v0", None, json.loads),
     ],
 )
 def test_the_first_call_is_in_the_encoding_of_the_year_or_else_of_the_task(
-    url, server, new_agent, task, year, read
+    url, server, new_agent, task, env, year, read
 ):
     agent = competitor.load(path := new_agent("walker"))
     agent.task = replace(agent.task, id=task)
@@ -64,7 +66,7 @@ def test_the_first_call_is_in_the_encoding_of_the_year_or_else_of_the_task(
 
     threading.Thread(target=refuse).start()
     with pytest.raises(GraderError, match=r"heard OSIM_RL\.PING"):
-        submit(path, url, year=year, timeout=10)
+        submit(path, url, env=env, year=year, timeout=10)
 
 
 def test_a_year_that_would_have_no_effect_is_refused(cli):

@@ -90,17 +90,9 @@ def test_a_table_gains_a_column_for_a_late_figure_and_keeps_it(copy, saved_by_a_
     assert rows[:-2] == before
 
 
-def test_episodes_solved_at_some_frame_are_counted_apart_from_those_that_end_so(trained):
+@pytest.mark.parametrize("verdict", ["solved", "is_success"])
+def test_episodes_solved_at_some_frame_are_counted_apart_from_those_that_end_so(trained, verdict):
     env = "--env", f"{SIMS}/figured.py:Fleeting", "--workers", 1
-    said = succeeds(
-        "competitor",
-        "evaluate",
-        trained.path,
-        *env,
-        "--env-arg",
-        "low=[-2,0]",
-        "high=[2,10]",
-        "--episodes",
-        4,
-    )
+    args = "--env-arg", "low=[-2,0]", "high=[2,10]", f"verdict={verdict}"
+    said = succeeds("competitor", "evaluate", trained.path, *env, *args, "--episodes", 4)
     assert "solved  25% at their end, 50% at some frame" in said
