@@ -26,7 +26,7 @@ def ship(run: competitor.Run, result: dict) -> None:
     given.pop("time-limit", None)
     recipe = {name: json.loads(v) if v[0].isdigit() else v for name, v in given.items()}
     if "config" not in recipe:
-        text = tomli_w.dumps({"env": task, **recipe, "steps": result["steps"]})
+        text = tomli_w.dumps({"env": task, "steps": result["steps"], **recipe})
     elif len(recipe) == 1:
         text = Path(recipe["config"]).read_text()
     else:

@@ -64,9 +64,10 @@ def test_the_first_call_is_in_the_encoding_of_the_year_or_else_of_the_task(
         error = {"type": "OSIM_RL.ERROR", "payload": f"heard {command['type']}"}
         server.rpush(command["response_channel"], write(error))
 
-    threading.Thread(target=refuse).start()
+    (grader := threading.Thread(target=refuse)).start()
     with pytest.raises(GraderError, match=r"heard OSIM_RL\.PING"):
         submit(path, url, env=env, year=year, timeout=10)
+    grader.join()
 
 
 def test_a_year_that_would_have_no_effect_is_refused(cli):

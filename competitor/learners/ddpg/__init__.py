@@ -40,6 +40,9 @@ class DDPGSettings(ActorSettings, ReplaySettings):
     dropped_for_falls: int = setting(
         0, "up to this many more of them, the more often episodes end in a loss", low=0
     )
+    wary: bool = setting(
+        False, "where the critics disagree, targets and actor go by the lowest", resumable=True
+    )
     bounded: bool = setting(
         False, "keep targets within the returns that the rewards so far allow", resumable=True
     )
@@ -98,8 +101,7 @@ TQC: dict[str, Any] = {
     "gate_pace": 20.0,
     "deviation": 0.08,
     "halve_at": 40_000,
-    "dropped_quantiles": 1,
-    "dropped_for_falls": 9,
+    "wary": True,
     "saturation_penalty": 0.2,
     "noise_correlation": 0.0,
 }
@@ -131,7 +133,16 @@ def _by_body(s: Situation) -> dict[str, Any]:
         return _BOLDER
     if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand, whose values would run away
         return _by_length(s) | _BOLDER | {"n_step": 2, "dropped_quantiles": 6, "actor_lr": 3e-4}
-    return _by_length(s)
+    if s.actions <= 6:  # a cheetah that is quick to change ends on its back, or rears
+        return _by_length(s) | _by_budget(s) | _BOLDER | {"n_step": 1, "actor_lr": 3e-4}
+    return _by_length(s) | _by_budget(s)
+
+
+def _by_budget(s: Situation) -> dict[str, Any]:
+    """Small networks learn sooner, and level off lower."""
+    if s.steps < 2_000_000:
+        return {}
+    return {"critic_hidden": 256, "batch_size": 256, "halve_at": s.steps // 25, "averaging": 5000}
 
 
 def _by_length(s: Situation) -> dict[str, Any]:

@@ -34,7 +34,7 @@ SUPPORTED = {
     *("saturation_penalty", "fused", "bfloat16", "discount", "batch_size", "n_step"),
     *("priority", "priority_correction", "hindsight", "hindsight_goals"),
     *("critic_hidden", "deviation", "batch_norm", "gate_pace", "dropped_for_falls", "halve_at"),
-    "bounded",
+    *("bounded", "wary"),
 }
 
 
@@ -63,7 +63,7 @@ class _Learner(ctypes.Structure):
     _fields_ = (
         *((name, _Stack) for name in ("actor", "critics")),
         *((name, c_int64) for name in ("batch", "threads", "dropped_quantiles", "actor_delay")),
-        ("way", c_int64),
+        *((name, c_int64) for name in ("way", "wary")),
         *((name, c_double) for name in ("tau", "saturation_penalty", "norm_epsilon")),
         *((name, c_double) for name in ("running_rate", "reach")),
         *((name, c_void_p) for name in ("bounds", "log_temperature")),
@@ -123,6 +123,7 @@ class Kernel:
             *(0, 0, 0),  # which each call sets, as it does the rates
             s.actor_delay,
             way,
+            s.wary,
             s.tau,
             s.saturation_penalty,
             LAYER_NORM_EPSILON,

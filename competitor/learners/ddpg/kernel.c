@@ -52,7 +52,7 @@ typedef struct {
 
 typedef struct {
     Stack actor, critics;
-    int64_t batch, threads, dropped_quantiles, actor_delay, way;
+    int64_t batch, threads, dropped_quantiles, actor_delay, way, wary;
     double tau, saturation_penalty, norm_epsilon, running_rate;
     double reach; /* a factor on the critics' outputs */
     const float *bounds; /* null, or the lowest and the highest target */
@@ -116,6 +116,7 @@ typedef struct { /* what all threads see */
     Vec *log_deviation, *nudge; /* of a stochastic actor; the second is the deviation times noise */
     Vec *reward, *discount, *weight;
     Vec *future, *action_slopes, *figures; /* for each critic; the last has its miss, Q and loss */
+    Vec *verdicts; /* each critic's, on the proposal: the sum of its quantiles */
     int64_t threads;
     atomic_int arrived, round;
 } Table;
@@ -167,6 +168,7 @@ static void lay_out(Arena *a, const Learner *l, Table *t, Work *works) {
     FOR(k, 6) *each[k] = ROWS(actions);
     t->reward = ROWS(1), t->discount = ROWS(1), t->weight = ROWS(1), t->future = ROWS(pooled);
     t->action_slopes = ROWS(critics->count * actions), t->figures = ROWS(3 * critics->count);
+    t->verdicts = ROWS(critics->count);
     FOR(k, t->threads) {
         Work *w = works + k;
         lay_trace(a, &w->critic, critics);
@@ -253,6 +255,20 @@ static void foresee(Work *w) {
     }
 }
 
+/* Moves all critics' quantiles together, until their mean is that of the lowest critic. */
+static void lower(const Desk *d, Vec *pooled, int64_t count, int64_t quantiles) {
+    ACROSS(j, d->batch) {
+        Vec least = all(INFINITY), sum = ZERO;
+        FOR(c, count) {
+            Vec own = ZERO;
+            FOR(i, quantiles) own += ROW(pooled, c * quantiles + i)[j];
+            least = pick(own < least, own, least), sum += own;
+        }
+        Vec shift = (least - sum / (float)count) / (float)quantiles;
+        FOR(k, count * quantiles) ROW(pooled, k)[j] += shift;
+    }
+}
+
 /* Each thread works them all out. Returns how many are kept. */
 static int64_t set_targets(Work *w) {
     const Desk *d = &w->desk;
@@ -260,6 +276,7 @@ static int64_t set_targets(Work *w) {
     const Table *t = w->table;
     int64_t kept = l->critics.count * outputs(&l->critics);
     memcpy(w->target, t->future, kept * d->batch.pitch * sizeof(Vec));
+    if (l->wary) lower(d, w->target, l->critics.count, outputs(&l->critics));
     FOR(pass, l->dropped_quantiles) { /* each bubbles the highest that is left to the end */
         kept--;
         FOR(k, kept) ACROSS(j, d->batch) {
@@ -324,8 +341,11 @@ static void judge(Work *w, int64_t c) {
     int64_t actions = action_count(d->learner), quantiles = outputs(critics), n = entry->outputs;
     int64_t first = (c + 1) * entry->inputs - actions;
     float each = d->learner->reach / (critics->count * quantiles);
-    forward(d, &w->critic, critics, c, CURRENT, RUNNING, t->observation, t->proposal, d->batch);
+    Vec *output =
+        forward(d, &w->critic, critics, c, CURRENT, RUNNING, t->observation, t->proposal, d->batch);
+    ACROSS(j, d->batch) ROW(t->verdicts, c)[j] = ZERO;
     FOR(i, quantiles) ACROSS(j, d->batch) {
+        ROW(t->verdicts, c)[j] += ROW(output, i)[j];
         ROW(w->slopes.of[critics->depth - 1], i)[j] = -each * d->share[j];
     }
     backward(d, &w->critic, &w->slopes, critics, c, RUNNING);
@@ -338,6 +358,19 @@ static void judge(Work *w, int64_t c) {
     }
 }
 
+/* That slope for action `a`, from all critics, or for a wary actor from the lowest alone. */
+INLINE Vec advice(const Desk *d, const Table *t, int64_t a, int64_t j) {
+    int64_t actions = action_count(d->learner), count = d->learner->critics.count;
+    Vec slope = ZERO, least = all(INFINITY);
+    FOR(c, count) {
+        Vec own = ROW(t->action_slopes, c * actions + a)[j], verdict = ROW(t->verdicts, c)[j];
+        if (!d->learner->wary) slope += own;
+        else slope = pick(verdict >= least, slope, own * (float)count);
+        least = pick(verdict >= least, least, verdict);
+    }
+    return slope;
+}
+
 static void train_actor(Work *w, Adam adam) {
     const Desk *d = &w->desk;
     const Learner *l = d->learner;
@@ -347,9 +380,7 @@ static void train_actor(Work *w, Adam adam) {
     float temperature = l->log_temperature ? expf(*l->log_temperature) : 0;
     Vec entropy = ZERO, *raw = t->actor.x[l->actor.depth], *out = w->slopes.of[l->actor.depth - 1];
     FOR(a, actions) ACROSS(j, d->batch) {
-        Vec action = ROW(t->proposal, a)[j], slope = ZERO;
-        FOR(c, l->critics.count) slope += ROW(t->action_slopes, c * actions + a)[j];
-        slope *= 1 - action * action;
+        Vec action = ROW(t->proposal, a)[j], slope = advice(d, t, a, j) * (1 - action * action);
         if (l->log_temperature) {
             Vec log_deviation = ROW(t->log_deviation, a)[j], worth = temperature * d->share[j];
             Vec place = (log_deviation - LOG_MIDDLE) / LOG_REACH;

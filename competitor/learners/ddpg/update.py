@@ -197,6 +197,9 @@ class DDPG(TorchLearner):
                 future = slow.beside(torch.cat([self.slow_encoder(observation), action], 1), then)
             else:
                 future = slow(then)
+            if s.wary:
+                means = future.mean(2, keepdim=True)
+                future = future + (means.amin(0) - means.mean(0))
             future = future.transpose(0, 1).flatten(1)  # [batch, critics * quantiles]
             if dropped:  # with two plain critics, dropping one is TD3's minimum
                 future = future.sort().values[:, :-dropped]
@@ -230,7 +233,8 @@ class DDPG(TorchLearner):
             raw, bonus = raw.chunk(2, 1)[0], self.temperature.bonus(action, *draw)
         else:
             action = raw.tanh()
-        value = self.critics(torch.cat([observation, action], 1)).mean() + bonus
+        values = self.critics(torch.cat([observation, action], 1))
+        value = (values.mean(2).min(0).values if self.settings.wary else values).mean() + bonus
         return self.settings.saturation_penalty * raw.square().mean() - value
 
     def _critic_losses(self, q: Tensor, target: Tensor) -> Tensor:

@@ -95,6 +95,24 @@ def test_values_that_no_rewards_could_give_do_not_reach_the_targets(fused, stray
         assert errors[0] == pytest.approx([abs(target), 3])
 
 
+@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize(("wary", "future", "way"), [(True, 2, -1), (False, 4, 1)])
+def test_a_wary_learner_goes_by_its_lowest_critic(fused, wary, future, way):
+    """One critic says 2 - action, and the other 6 + 3 * action. The actor starts at 0."""
+    own = {"hidden": 1, "layers": 1, "layer_norm": False, "target_noise": 0, "actor_delay": 1}
+    learner = DDPG(DDPGSettings(**own, critic_lr=0, wary=wary, fused=fused), 1, 1, seed=0)
+    state = learner.state()
+    state["actor.weight1"][:] = state["actor.bias1"][:] = 0
+    for copy in ("", ".slow"):  # whose hidden unit is 1 + action
+        state[f"critics.weight0{copy}"][:], state[f"critics.bias0{copy}"][:] = [[0], [1]], 1
+        state[f"critics.weight1{copy}"][:], state[f"critics.bias1{copy}"][:] = [[[-1]], [[3]]], 3
+    learner.restore(state)
+    zero = np.zeros((1, 1, 1), np.float32)
+    batches = Batches(zero, zero, zero[0], zero, zero[0] + 0.5)
+    assert learner.learn(batches, np.random.default_rng(0)).errors == pytest.approx(4 - future / 2)
+    assert np.sign(learner.state()["actor.bias1"]) == way
+
+
 def test_the_learning_rates_halve_three_times():
     batches = Batches(*(np.ones((1, 8, *width)) for width in ((1,), (1,), (), (1,), ())))
     moves = []
