@@ -109,8 +109,8 @@ TQC: dict[str, Any] = {
 _OF_DDPG = {"noise", "parameter_noise_share", "target_noise", "critics", "quantiles", "hindsight"}
 
 
-# With the caution of a big body, a small one stands still.
-_BOLDER = {"dropped_for_falls": 0, "saturation_penalty": 0.02, "deviation": 0.15}
+# Where effort costs little, more noise finds a better gait.
+_BOLDER = {"saturation_penalty": 0.02, "deviation": 0.15}
 
 
 def _is_big(s: Situation) -> bool:
@@ -131,8 +131,8 @@ def _repays_its_cost(s: Situation) -> bool:
 def _by_body(s: Situation) -> dict[str, Any]:
     if _is_small_walker(s):
         return _BOLDER
-    if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand, whose values would run away
-        return _by_length(s) | _BOLDER | {"n_step": 2, "dropped_quantiles": 6, "actor_lr": 3e-4}
+    if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand
+        return _by_length(s) | _BOLDER | {"n_step": 2, "actor_lr": 3e-4}
     if s.actions <= 6:  # a cheetah that is quick to change ends on its back, or rears
         return _by_length(s) | _by_budget(s) | _BOLDER | {"n_step": 1, "actor_lr": 3e-4}
     return _by_length(s) | _by_budget(s)
@@ -146,8 +146,7 @@ def _by_budget(s: Situation) -> dict[str, Any]:
 
 
 def _by_length(s: Situation) -> dict[str, Any]:
-    """The longer its episodes, the further it looks ahead. With less, a cheetah dives forward,
-    and learns to slide on its back."""
+    """The longer its episodes, the further it looks ahead."""
     decisions = s.decisions or 1000
     return {
         "discount": round(min(max(1 - 2.5 / decisions, 0.95), 0.99), 3),

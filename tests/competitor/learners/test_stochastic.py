@@ -153,13 +153,22 @@ def test_it_is_the_default_for_a_long_run_of_a_big_body(train, change, algo):
     assert run.config.run.algo == algo
 
 
+def test_a_long_run_gets_a_wider_critic_and_keeps_it_when_its_steps_change(train):
+    body = {"low": [-1] * 8, "high": [1] * 8, "max_episode_steps": 1000}
+    run = train(COUNTER, env_args=body, steps=2_500_000, callbacks=Stop())
+    competitor.train(resume=run.path, steps=60_000, callbacks=Stop())
+    learner = competitor.Run(run.path).config.learner
+    assert (learner.critic_hidden, learner.halve_at) == (256, 100_000)
+    assert "critic_hidden" not in registry.find("tqc").suits(Situation(8, 1000, 10**6, (), 0))
+
+
 def test_on_farms_it_is_the_default_for_a_small_walker_too():
     tqc, walker = registry.find("tqc"), Situation(3, 500, 20_000, (), workers=2)
     assert tqc.claims(walker)
     for change in {"workers": 0}, {"actions": 2}, {"decisions": 250}, {"given": ["noise"]}:
         assert not tqc.claims(walker._replace(**change))
     ours, plain = Config.of({"algo": "tqc"}, tqc.suits(walker)).learner, Config.of({}).learner
-    assert (ours.discount, ours.n_step, ours.dropped_for_falls) == (plain.discount, 1, 0)
+    assert (ours.discount, ours.n_step, ours.deviation) == (plain.discount, 1, 0.15)
 
 
 def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
