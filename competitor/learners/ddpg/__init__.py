@@ -109,7 +109,7 @@ TQC: dict[str, Any] = {
 _OF_DDPG = {"noise", "parameter_noise_share", "target_noise", "critics", "quantiles", "hindsight"}
 
 
-# Where effort costs little, more noise finds a better gait.
+# More noise, and less of a pull towards small actions.
 _BOLDER = {"saturation_penalty": 0.02, "deviation": 0.15}
 
 
