@@ -1,6 +1,7 @@
 """The agents that come with the project, and `zoo:NAME` in each command."""
 
 import json
+import re
 import statistics
 from importlib.util import find_spec
 
@@ -30,7 +31,9 @@ def test_an_agent_is_small_plays_the_stock_task_and_has_a_recipe_and_a_card(name
     recipe = read_config(zoo.locate(source, zoo.RECIPE))
     card = storage.read_json(zoo.locate(source, zoo.CARD), "zoo card")
     assert (recipe["env"], card["agent"]) == (env, str(agent))
-    assert recipe["steps"] == max(line.get("steps", 0) for line in card["results"])
+    given = re.search(r"--steps (\d+)", card["results"][0].get("line", ""))  # it may stop short
+    taken = max(line.get("steps", 0) for line in card["results"])
+    assert taken <= recipe["steps"] == (int(given[1]) if given else taken)
 
 
 def test_the_zoo_stays_under_eight_megabytes():

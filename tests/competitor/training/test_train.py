@@ -77,6 +77,7 @@ def test_an_early_snapshot_acts_as_it_did_when_it_was_validated(trained):
 
 def test_warm_up_and_noise_cover_the_range_at_a_level_drawn_for_each_episode(tmp_path):
     settings = TINY | {"steps": 2000, "warmup": 1000, "actor_lr": 0, "noise_correlation": 0}
+    settings |= {"seed": 1, "reproducible": True}  # ten draws can all be high
     bounds = {"low": [0], "high": [1], "max_episode_steps": 100}  # it raises outside them
     run = competitor.train(COUNTER, tmp_path / "run", env_args=bounds, **settings)
     actions = checkpoint(run)[0].rows(0, 2020)["action"].reshape(20, 101)[:, 1:]
