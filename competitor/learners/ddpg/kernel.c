@@ -288,7 +288,7 @@ static int64_t set_targets(Work *w) {
         ROW(w->target, k)[j] = t->reward[j] + t->discount[j] * (float)l->reach * ROW(w->target, k)[j];
     }
     if (!l->bounds) return kept;
-    Vec low = (Vec){0} + l->bounds[0], high = (Vec){0} + l->bounds[1];
+    Vec low = all(l->bounds[0]), high = all(l->bounds[1]);
     FOR(k, kept) ACROSS(j, d->batch) {
         Vec x = ROW(w->target, k)[j];
         ROW(w->target, k)[j] = pick(x < low, low, pick(x > high, high, x));
