@@ -140,9 +140,9 @@ def _by_body(s: Situation) -> dict[str, Any]:
 
 def _by_budget(s: Situation) -> dict[str, Any]:
     """Small networks learn sooner, and level off lower."""
-    if s.steps < 2_000_000:
+    if s.steps < 1_000_000:
         return {}
-    return {"critic_hidden": 256, "batch_size": 256, "halve_at": s.steps // 25, "averaging": 5000}
+    return {"critic_hidden": 256, "batch_size": 256, "halve_at": 120_000, "averaging": 5000}
 
 
 def _by_length(s: Situation) -> dict[str, Any]:

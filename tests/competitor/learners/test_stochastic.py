@@ -155,11 +155,11 @@ def test_it_is_the_default_for_a_long_run_of_a_big_body(train, change, algo):
 
 def test_a_long_run_gets_a_wider_critic_and_keeps_it_when_its_steps_change(train):
     body = {"low": [-1] * 8, "high": [1] * 8, "max_episode_steps": 1000}
-    run = train(COUNTER, env_args=body, steps=2_500_000, callbacks=Stop())
+    run = train(COUNTER, env_args=body, steps=1_000_000, callbacks=Stop())
     competitor.train(resume=run.path, steps=60_000, callbacks=Stop())
     learner = competitor.Run(run.path).config.learner
-    assert (learner.critic_hidden, learner.halve_at) == (256, 100_000)
-    assert "critic_hidden" not in registry.find("tqc").suits(Situation(8, 1000, 10**6, (), 0))
+    assert (learner.critic_hidden, learner.halve_at) == (256, 120_000)
+    assert "critic_hidden" not in registry.find("tqc").suits(Situation(8, 1000, 900_000, (), 0))
 
 
 def test_on_farms_it_is_the_default_for_a_small_walker_too():
