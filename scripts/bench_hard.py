@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import measuring
+import numpy as np
 
 import competitor
 from competitor.runs import tables
@@ -38,7 +39,7 @@ def measure(line: str, run: Path, episodes: int) -> dict[str, Any]:
     unseen = competitor.evaluate(run, episodes=episodes, seed=FIRST_UNSEEN)
     kept = {n: round(unseen[n], 2) for n in UNSEEN if n in unseen}
     if unseen["score_by"] != "return":
-        kept[unseen["score_by"]] = [round(score, 1) for score in unseen["scores"]]
+        kept |= {"score_by": unseen["score_by"], "scores": np.round(unseen["scores"], 1).tolist()}
     return {
         "line": line,
         "run": run.name,

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import tomli_w
-from bench_hard import RESULTS, UNSEEN
+from bench_hard import RESULTS
 from matplotlib.figure import Figure
 
 import competitor
@@ -46,7 +46,7 @@ def draw() -> None:
     figure = Figure(figsize=(10, 2.3 * -(-len(results) // 3)), layout="constrained")
     for place, (task, result) in enumerate(results.items(), 1):
         axes, curve = figure.add_subplot(-(-len(results) // 3), 3, place), result["curve"]
-        score_by = next((key for key in result["unseen"] if key not in UNSEEN), None)
+        score_by = result["unseen"].get("score_by")
         name = "solved" if "solved" in curve and not score_by else "actor"
         label = score_by or {"solved": "share solved", "actor": "return"}[name]
         axes.plot([seconds / 60 for seconds in curve["seconds"]], curve[name], marker=".")
