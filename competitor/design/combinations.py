@@ -18,6 +18,7 @@ from competitor.policy.pipeline import Pipeline
 from competitor.policy.seats import has_roles
 from competitor.rollout.hindsight import Goals
 from competitor.settings import flag
+from competitor.tasks.presets import preset
 from envfarm.client.lease import LeasedEnv
 from envfarm.envs.actions import MOST_COMBINATIONS, ActionParts
 from envfarm.envs.spaces import action_form, action_trouble
@@ -58,6 +59,14 @@ def suggestions(
                 found["algo"] = name
         chosen = registry.find(s.algo if "algo" in given else found["algo"])
         found |= chosen.suits(situation) if chosen.suits else {}
+    return found
+
+
+def preset_for(env_id: str, env: LeasedEnv) -> dict[str, Any]:
+    """A preset's groups name the env's own actions, which a wrapper may have replaced."""
+    found, space = preset(env_id), env.action_space
+    if not isinstance(space, Box) or math.prod(space.shape) != len(env.action_names):
+        found.pop("group", None)
     return found
 
 

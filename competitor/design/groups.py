@@ -27,4 +27,5 @@ def grouped(texts: Sequence[str], names: Sequence[str]) -> list[int] | None:
 
 
 def action_names(own: Sequence[str], count: int) -> Sequence[str]:
-    return own or [f"action[{i}]" for i in range(count)]
+    """An env's `own` are not those of a wrapper that takes more actions, or fewer."""
+    return own if len(own) == count else [f"action[{i}]" for i in range(count)]

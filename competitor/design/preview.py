@@ -8,7 +8,7 @@ import numpy as np
 
 from competitor.config.config import Config
 from competitor.config.request import Place, Request
-from competitor.design.combinations import suggestions
+from competitor.design.combinations import preset_for, suggestions
 from competitor.design.groups import action_names
 from competitor.design.stages import design
 from competitor.errors import SettingsError
@@ -29,15 +29,13 @@ def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str
     request = Request.of(config, flags, settings)
     if not request.env:
         raise SettingsError("Name an env's id, a run or an agent file.")
-    defaults = preset(request.env)
-    s = Config.of(request.settings, defaults).run
+    s = Config.of(request.settings, preset(request.env)).run
     task = Task(request.env, request.all_env_args)
     options = None, s.step_timeout, request.allow_mismatch
     with Leases(task, request.farm, request.key_file, 1, *options) as leases:
         [env] = leases.take()
-        pipeline, names, symmetry = design(
-            env, Config.of(request.settings, suggestions(env, s, request.settings) | defaults)
-        )
+        defaults = suggestions(env, s, request.settings) | preset_for(request.env, env)
+        pipeline, names, symmetry = design(env, Config.of(request.settings, defaults))
         first = pipeline.sight().push(pipeline.layout.flatten(env.reset(seed=0)[0]))[-1]
     listing = _listing(pipeline, names, env.action_names, symmetry)
     for row, value in zip(listing["features"], first.tolist()[: len(names)], strict=False):

@@ -36,8 +36,10 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "action_repeat": 4,
         "group": [*_sided(_LEG + _TRUNK), "*"],
     },
+    # Where each of 80 muscles has its own noise, that of those which pull alike cancels out.
+    r"myo(Sarc|Fati)?Leg\w*Walk-v0": {"action_repeat": 4, "group": _sided(_LEG)},
     # A muscle takes longer than one of these frames to answer.
-    r"myo(Hand|Leg)\w+-v0": {"action_repeat": 2},
+    r"myo(Sarc|Fati|Reaf)?(Hand|Leg)\w+-v0": {"action_repeat": 2},
     # The elbow's grader also clips actions to [0, 1], though the env declares [-1, 1].
     "myoElbowPose1D6MRandom-v0": {"stateless": True, "action_range": (0, 1)},
     # Every step costs, so values that start at 0 are hopeful, and that explores the maze.

@@ -7,6 +7,7 @@ from competitor.config.config import Config
 from competitor.design import cautions
 from competitor.design.combinations import (
     against_stalls,
+    preset_for,
     refuse_idle,
     refuse_impossible,
     suggestions,
@@ -20,7 +21,6 @@ from competitor.rollout.fit import names_of
 from competitor.rollout.messages import Setup
 from competitor.runs.record import Record
 from competitor.settings import flag
-from competitor.tasks.presets import preset
 from competitor.training.plan import Plan
 from competitor.workers.leases import Leases
 from envfarm.client.lease import LeasedEnv
@@ -83,7 +83,8 @@ def _is_as_registered(p: Plan) -> bool:
 
 def _new(p: Plan, env: LeasedEnv, workers: int) -> Design:
     chosen = {*p.given, *p.suggested}
-    defaults = suggestions(env, p.config.run, chosen, workers) | preset(p.task.id) | p.suggested
+    defaults = suggestions(env, p.config.run, chosen, workers)
+    defaults |= preset_for(p.task.id, env) | p.suggested
     if _is_as_registered(p):
         defaults |= against_stalls(env)
     asked = p.config.values()

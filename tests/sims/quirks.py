@@ -83,6 +83,12 @@ class Negated(gymnasium.ObservationWrapper):
         return -observation
 
 
+def halved(env):
+    """Takes one action for every two of the env's."""
+    space = Box(-1, 1, (env.action_space.shape[0] // 2,))
+    return gymnasium.wrappers.TransformAction(env, lambda action: action.repeat(2), space)
+
+
 def paying_more(env):
     return gymnasium.wrappers.TransformReward(env, lambda reward: reward + 1)
 

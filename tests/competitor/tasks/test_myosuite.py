@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
-from support import TINY, flags, serving, succeeds
+from support import QUIRKS, TINY, flags, serving, succeeds
 
 import competitor
 import competitor.tasks
@@ -94,6 +94,22 @@ def test_the_legs_values_have_their_real_names_and_can_still_be_given_by_place()
     assert None not in partners(features) + partners(names["action_names"])
     assert len(matching("--drop", "muscle_force", features)) == 80
     assert matching("--keep", "observation[7]", features) == [7]
+
+
+@pytest.mark.parametrize(
+    ("words", "count", "first"),
+    [
+        ((), 28, "addbrev_r addlong_r addmagDist_r and 4 more"),
+        (("--group", ""), 80, "addbrev_r"),
+        (("--wrapper", f"{QUIRKS}:halved"), 40, "action[0]"),
+    ],
+)
+def test_a_walkers_muscles_are_grouped_unless_it_is_lifted_or_a_wrapper_replaces_them(
+    words, count, first
+):
+    listed = succeeds("competitor", "layout", "myoFatiLegWalk-v0", *words, "--json")
+    actions = json.loads(listed)["actions"]
+    assert (len(actions), actions[0]["name"]) == (count, first)
 
 
 def test_in_chase_tag_a_fallen_runner_plays_on_and_the_tag_is_over_the_ground():
