@@ -133,8 +133,8 @@ def _by_body(s: Situation) -> dict[str, Any]:
         return _BOLDER
     if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand
         return _by_length(s) | _BOLDER | {"n_step": 2, "actor_lr": 3e-4}
-    if s.actions >= 30:  # muscles, whose rest is not in the middle of their range
-        return _by_length(s) | _by_budget(s) | _BOLDER
+    if s.actions >= 30:  # other muscles, whose many features make a wide critic dear
+        return _by_length(s) | _BOLDER
     if s.actions <= 6:  # a cheetah that is quick to change ends on its back, or rears
         return _by_length(s) | _by_budget(s) | _BOLDER | {"n_step": 1, "actor_lr": 3e-4}
     return _by_length(s) | _by_budget(s)
