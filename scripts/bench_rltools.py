@@ -54,7 +54,7 @@ def peer(task: str, seed: int, most_seconds: float) -> dict[str, Any]:
 def main() -> None:
     options = measuring.parser(__doc__, "rltools")
     options.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    options.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    options.add_argument("--seeds", type=int, nargs="+", default=[301, 302, 303])
     options.add_argument("--most-seconds", type=float, default=600, help="for the peer")
     a = options.parse_args()
     results = measuring.Results(a.out)

@@ -11,6 +11,7 @@ LAST_CHANCE = 0.5  # of the run's steps, after which it makes the best of the le
 # A learner below `stuck_below` has stalled if its best score has not risen by this share of that,
 # in this many steps. Each further attempt gets twice as long, since the task may just be slow.
 LEAST_GAIN, PATIENCE = 0.15, 45_000
+USUAL_RATIO = 0.5  # updates for a step; a learner that may make fewer gets as many more steps
 LAST_STALL = 0.25  # of the run's steps
 
 
@@ -61,12 +62,13 @@ class Attempt:
                 self.failed = f"no validation reached {wanted:g} within {steps} steps"
         self.judged = step - self.began
 
-    def watch(self, floor: float | None, total: int) -> None:
-        """After `judge`: whether it has stalled below the `floor`."""
+    def watch(self, floor: float | None, total: int, ratio: float = USUAL_RATIO) -> None:
+        """After `judge`: whether it has stalled below the `floor`, at this least `ratio`."""
         if floor is None or self.best is None or self.best >= floor:
             return
         if self.mark is None or self.best - self.mark >= LEAST_GAIN * abs(floor):
             self.mark, self.marked = self.best, self.judged
         early = self.began + self.judged <= LAST_STALL * total
-        if early and self.judged - self.marked >= PATIENCE * 2**self.number:
+        waited = (self.judged - self.marked) * min(ratio / USUAL_RATIO, 1)
+        if early and waited >= PATIENCE * 2**self.number:
             self.failed = f"it has stalled at {self.best:.4g}, with --stuck-below {floor:g}"

@@ -326,7 +326,7 @@ class Trainer:
         self._listeners.emit("validation", event)
         whole = self._run.config.run
         self._attempt.judge(whole.restart_unless, step, trial.score, whole.steps)
-        self._attempt.watch(whole.stuck_below, whole.steps)
+        self._attempt.watch(whole.stuck_below, whole.steps, self._pace.least_ratio)
 
     def _tell(self, name: str) -> None:
         heads, best = self.heads, self._validation.best_score
@@ -371,7 +371,7 @@ class Trainer:
             "could_batch": self._collection.could_batch,
             "capped": bool(self._run.farm and self._settings.workers == len(self._crew.lanes)),
             "machines": self._crew.farms,
-            "fewest_updates_per_step": self._pace.ratio / self._pace.run_ahead,
+            "fewest_updates_per_step": self._pace.least_ratio,
             "reason": self.reason,
             "stage_began": self._stage_began,
             **self._journal.summary(),

@@ -22,6 +22,10 @@ class Pace:
     run_ahead: float  # the ratio may fall by this factor before simulators wait
     base: int = 0  # the updates made by then
 
+    @property
+    def least_ratio(self) -> float:
+        return self.ratio / self.run_ahead
+
     def most_updates(self, steps: int) -> int:
         return self.base + math.floor(max(steps - self.warmup, 0) * self.ratio)
 

@@ -136,7 +136,9 @@ def _by_body(s: Situation) -> dict[str, Any]:
     if s.actions >= 30:  # other muscles, whose many features make a wide critic dear
         return _by_length(s) | _BOLDER
     if s.actions <= 6:  # a cheetah that is quick to change ends on its back, or rears
-        return _by_length(s) | _by_budget(s) | _BOLDER | {"n_step": 1, "actor_lr": 3e-4}
+        wide = _by_budget(s)
+        sparing = {"updates_per_step": 0.5} if wide else {}  # its steps are cheap beside those
+        return _by_length(s) | wide | sparing | _BOLDER | {"n_step": 1, "actor_lr": 3e-4}
     return _by_length(s) | _by_budget(s)
 
 

@@ -85,10 +85,19 @@ def test_an_attempt_that_stalls_low_and_early_fails(scores, number, total, fails
     assert min(failures, default=None) == fails_at
 
 
+@pytest.mark.parametrize(("ratio", "fails_at"), [(4, 75_000), (0.25, 125_000), (0.125, 225_000)])
+def test_a_learner_that_makes_few_updates_gets_more_steps_to_rise(ratio, fails_at):
+    attempt, step = Attempt(), 0
+    while not attempt.failed and step < 250_000:
+        attempt.judge([], step := step + 25_000, 700, 10**6)
+        attempt.watch(1000, 10**6, ratio)
+    assert step == fails_at
+
+
 def test_a_stall_is_judged_by_the_registered_threshold_unless_the_task_is_changed(
     tmp_path, monkeypatch, capfd
 ):
-    monkeypatch.setattr(milestones, "PATIENCE", 100)
+    monkeypatch.setattr(milestones, "PATIENCE", 2)  # or 100 steps, at a fiftieth of the updates
     small = {"hidden": 8, "warmup": 50, "workers": 1, "ace": 0, "updates_per_step": 0.01}
     checks = {"validate_interval": 100, "validate_episodes": 1, "reproducible": True}
     env = "InvertedPendulumBulletEnv-v0"
