@@ -17,18 +17,26 @@ static const double IMPLICIT = 0.75;
 static const int HALVINGS = 3;
 static const double WILDEST_SPEED = 500; /* rad/s or m/s; past it, the state has blown up */
 
+/* In passes: a fibre's step is one long chain of roots and divisions, and the processor overlaps
+ * those of several muscles only where they follow each other closely.
+ */
 static void step_muscles(const Model *model, State *state, Instant *now, double h) {
-    Path path;
-    for (int64_t i = 0; i < model->muscles.count; i++) {
-        const Muscle *muscle = &model->muscles.at[i];
+    const Muscle *muscles = model->muscles.at;
+    int64_t count = model->muscles.count;
+    Path paths[count + 1];
+    double tension[MAX_MUSCLES];
+    for (int64_t i = 0; i < count; i++)
         state->activation[i] =
-            step_activation(muscle, state->activation[i], state->excitation[i], h);
-        trace_path(model, muscle, now, &path);
-        note_switch(now, path.count);
-        double tension = step_fibre(muscle, path.length, state->activation[i], &state->fibre[i],
-                                    &state->fibre_rate[i], h);
-        pull_path(&path, tension * muscle->force * state->strength[i], now);
+            step_activation(&muscles[i], state->activation[i], state->excitation[i], h);
+    for (int64_t i = 0; i < count; i++) {
+        trace_path(model, &muscles[i], now, &paths[i]);
+        note_switch(now, paths[i].count);
     }
+    for (int64_t i = 0; i < count; i++)
+        tension[i] = step_fibre(&muscles[i], paths[i].length, state->activation[i],
+                                &state->fibre[i], &state->fibre_rate[i], h);
+    for (int64_t i = 0; i < count; i++)
+        pull_path(&paths[i], tension[i] * muscles[i].force * state->strength[i], now);
 }
 
 /* Solves (M + IMPLICIT h D) change = force - M acceleration, and leaves the change in `force`. */
