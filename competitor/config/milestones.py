@@ -12,7 +12,6 @@ LAST_CHANCE = 0.5  # of the run's steps, after which it makes the best of the le
 # in this many steps. Each further attempt gets twice as long, since the task may just be slow.
 LEAST_GAIN, PATIENCE = 0.15, 45_000
 USUAL_RATIO = 0.5  # updates for a step; a learner that may make fewer gets as many more steps
-LAST_STALL = 0.25  # of the run's steps
 
 
 class Milestone(NamedTuple):
@@ -68,7 +67,7 @@ class Attempt:
             return
         if self.mark is None or self.best - self.mark >= LEAST_GAIN * abs(floor):
             self.mark, self.marked = self.best, self.judged
-        early = self.began + self.judged <= LAST_STALL * total
+        early = self.began + self.judged <= LAST_CHANCE * total
         waited = (self.judged - self.marked) * min(ratio / USUAL_RATIO, 1)
         if early and waited >= PATIENCE * 2**self.number:
             self.failed = f"it has stalled at {self.best:.4g}, with --stuck-below {floor:g}"

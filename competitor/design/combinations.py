@@ -18,7 +18,7 @@ from competitor.policy.pipeline import Pipeline
 from competitor.policy.seats import has_roles
 from competitor.rollout.hindsight import Goals
 from competitor.settings import flag
-from competitor.tasks.presets import preset
+from competitor.tasks.presets import above_traps, preset
 from envfarm.client.lease import LeasedEnv
 from envfarm.envs.actions import MOST_COMBINATIONS, ActionParts
 from envfarm.envs.spaces import action_form, action_trouble
@@ -71,9 +71,11 @@ def preset_for(env_id: str, env: LeasedEnv) -> dict[str, Any]:
 
 
 def against_stalls(env: LeasedEnv) -> dict[str, Any]:
-    """A body that stands still, or slides on its back, gets under half of what is to be had."""
+    """A body that stands still gets under half of what is to be had."""
     threshold, body = env.reward_threshold, isinstance(env.action_space, Box)
-    return {"stuck_below": threshold / 2} if body and threshold and threshold > 0 else {}
+    if not (body and threshold and threshold > 0):
+        return {}
+    return {"stuck_below": max(threshold / 2, above_traps(env.env_id))}
 
 
 def refuse_idle(config: Config, given: Collection[str], with_memory: bool) -> None:

@@ -74,6 +74,8 @@ _TRAINING_ONLY = {
 }
 # Seconds that a frame may take in scoring. OpenSim can spend minutes on one of a running gait.
 _PATIENCE = {r"Osim(Run|Prosthetics)-v0": 1800.0}
+# A score that a body stuck in a poor gait stays below. A cheetah on its back earns up to 3,000.
+_ABOVE_TRAPS = {r"HalfCheetah-v\d+": 3600.0}
 
 
 def preset(env_id: str) -> dict[str, Any]:
@@ -93,3 +95,8 @@ def patience(env_id: str) -> float:
     name = ids.split(env_id)[1]
     found = (seconds for key, seconds in _PATIENCE.items() if re.fullmatch(key, name))
     return next(found, limits.STEP_TIMEOUT)
+
+
+def above_traps(env_id: str) -> float:
+    name = ids.split(env_id)[1]
+    return next((score for key, score in _ABOVE_TRAPS.items() if re.fullmatch(key, name)), 0.0)

@@ -73,7 +73,7 @@ def test_a_restart_has_new_weights_and_no_memory_and_keeps_the_best_agent(tmp_pa
         ([300, 500, 700, 900, 1100], 0, 1e6, None),
         ([1000, 1, 1, 1, 1], 0, 1e6, None),
         ([700] * 6, 1, 1e6, 125_000),
-        ([700] * 6, 0, 250_000, None),
+        ([700] * 6, 0, 140_000, None),
     ],
 )
 def test_an_attempt_that_stalls_low_and_early_fails(scores, number, total, fails_at):
@@ -92,6 +92,16 @@ def test_a_learner_that_makes_few_updates_gets_more_steps_to_rise(ratio, fails_a
         attempt.judge([], step := step + 25_000, 700, 10**6)
         attempt.watch(1000, 10**6, ratio)
     assert step == fails_at
+
+
+def test_a_cheetah_that_slides_on_its_back_starts_again(tmp_path):
+    pytest.importorskip("mujoco")
+    run = competitor.train("HalfCheetah-v5", tmp_path / "run", steps=10, validate_episodes=0, ace=0)
+    attempt = Attempt()
+    for place, score in enumerate([1328, 1827, 2088, 2226, 2272, 2449, 2494] + [2700] * 9, 1):
+        attempt.judge([], 25_000 * place, score, 10**6)
+        attempt.watch(run.config.run.stuck_below, 10**6, 0.125)
+    assert "stalled at 2700" in attempt.failed
 
 
 def test_a_stall_is_judged_by_the_registered_threshold_unless_the_task_is_changed(
