@@ -30,6 +30,9 @@ class DDPGSettings(ActorSettings, ReplaySettings):
         low=0,
         high=100,
     )
+    foresight: float = setting(
+        0.0, "critics also learn how features change, at a weight such as 3", low=0, high=1000
+    )
     critics: int = setting(2, "critics trained side by side", low=1, high=16)
     quantiles: int = setting(16, "outputs of each critic; 1 is a plain Q value", low=1, high=256)
 

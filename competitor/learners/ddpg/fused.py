@@ -34,7 +34,7 @@ SUPPORTED = {
     *("saturation_penalty", "fused", "bfloat16", "discount", "batch_size", "n_step"),
     *("priority", "priority_correction", "hindsight", "hindsight_goals"),
     *("critic_hidden", "deviation", "batch_norm", "gate_pace", "dropped_for_falls", "halve_at"),
-    *("bounded", "wary"),
+    *("bounded", "wary", "foresight"),
 }
 
 
@@ -63,11 +63,11 @@ class _Learner(ctypes.Structure):
     _fields_ = (
         *((name, _Stack) for name in ("actor", "critics")),
         *((name, c_int64) for name in ("batch", "threads", "dropped_quantiles", "actor_delay")),
-        *((name, c_int64) for name in ("way", "wary")),
+        *((name, c_int64) for name in ("way", "wary", "quantiles")),
         *((name, c_double) for name in ("tau", "saturation_penalty", "norm_epsilon")),
         *((name, c_double) for name in ("running_rate", "reach")),
         *((name, c_void_p) for name in ("bounds", "log_temperature")),
-        *((name, c_double) for name in ("entropy", "temperature_rate")),
+        *((name, c_double) for name in ("entropy", "temperature_rate", "foresight")),
     )
 
 
@@ -124,6 +124,7 @@ class Kernel:
             s.actor_delay,
             way,
             s.wary,
+            s.quantiles,
             s.tau,
             s.saturation_penalty,
             LAYER_NORM_EPSILON,
@@ -132,6 +133,7 @@ class Kernel:
             learner.bounds.data_ptr() if s.bounded else None,
             learner.temperature and learner.temperature.log.data_ptr(),
             *((learner.temperature.target, RATE) if learner.temperature else (0, 0)),
+            s.foresight,
         )
 
     def learn(

@@ -52,12 +52,13 @@ typedef struct {
 
 typedef struct {
     Stack actor, critics;
-    int64_t batch, threads, dropped_quantiles, actor_delay, way, wary;
+    int64_t batch, threads, dropped_quantiles, actor_delay, way, wary, quantiles;
     double tau, saturation_penalty, norm_epsilon, running_rate;
     double reach; /* a factor on the critics' outputs */
     const float *bounds; /* null, or the lowest and the highest target */
     float *log_temperature; /* null unless the actor is stochastic */
     double entropy, temperature_rate; /* the first is the target for each action */
+    double foresight; /* the weight of the critics' outputs that follow their quantiles */
 } Learner;
 
 #ifndef WIDE
@@ -134,7 +135,9 @@ INLINE int64_t action_count(const Learner *l) {
     return l->critics.layers[0].inputs - l->actor.layers[0].inputs;
 }
 
-INLINE int64_t outputs(const Stack *s) { return s->layers[s->depth - 1].outputs; }
+INLINE int64_t forecasts(const Learner *l) {
+    return l->critics.layers[l->critics.depth - 1].outputs - l->quantiles;
+}
 
 typedef struct { /* with no memory, it only counts */
     Vec *memory;
@@ -161,7 +164,7 @@ static void lay_trace(Arena *a, Trace *t, const Stack *s) {
 static void lay_out(Arena *a, const Learner *l, Table *t, Work *works) {
     const Stack *actor = &l->actor, *critics = &l->critics;
     int64_t seen = actor->layers[0].inputs, actions = action_count(l), widest = 0;
-    int64_t pooled = critics->count * outputs(critics);
+    int64_t pooled = critics->count * l->quantiles;
     lay_trace(a, &t->actor, actor);
     t->observation = ROWS(seen), t->next_observation = ROWS(seen);
     Vec **each[] = {&t->action, &t->next_action, &t->proposal, &t->noise, &t->log_deviation, &t->nudge};
@@ -245,7 +248,7 @@ static void foresee(Work *w) {
     const Desk *d = &w->desk;
     const Table *t = w->table;
     const Stack *critics = &d->learner->critics;
-    int64_t quantiles = outputs(critics);
+    int64_t quantiles = d->learner->quantiles;
     MY_CRITICS(c) {
         if (critics->layers[0].running_mean)
             forward(d, &w->critic, critics, c, SLOW, FRESH, t->observation, t->action, d->batch);
@@ -274,9 +277,9 @@ static int64_t set_targets(Work *w) {
     const Desk *d = &w->desk;
     const Learner *l = d->learner;
     const Table *t = w->table;
-    int64_t kept = l->critics.count * outputs(&l->critics);
+    int64_t kept = l->critics.count * l->quantiles;
     memcpy(w->target, t->future, kept * d->batch.pitch * sizeof(Vec));
-    if (l->wary) lower(d, w->target, l->critics.count, outputs(&l->critics));
+    if (l->wary) lower(d, w->target, l->critics.count, l->quantiles);
     FOR(pass, l->dropped_quantiles) { /* each bubbles the highest that is left to the end */
         kept--;
         FOR(k, kept) ACROSS(j, d->batch) {
@@ -296,12 +299,30 @@ static int64_t set_targets(Work *w) {
     return kept;
 }
 
+/* The slopes of a critic's guesses at how each feature changes, in units of its usual change. */
+static void check_forecasts(Work *w, const Vec *guesses, Vec *slopes) {
+    const Desk *d = &w->desk;
+    const Learner *l = d->learner;
+    const Table *t = w->table;
+    FOR(i, forecasts(l)) {
+        const Vec *now = ROW(t->observation, i), *then = ROW(t->next_observation, i);
+        Vec square = ZERO;
+        ACROSS(j, d->batch) square += (then[j] - now[j]) * (then[j] - now[j]) * d->share[j];
+        float unit = 1 / sqrtf(total(square) + l->norm_epsilon), reach = l->reach;
+        float each = l->foresight * reach / (l->critics.count * forecasts(l));
+        ACROSS(j, d->batch) {
+            Vec error = ROW(guesses, i)[j] * reach - (then[j] - now[j]) * unit;
+            ROW(slopes, i)[j] = clip(error) * each * d->share[j] * t->weight[j];
+        }
+    }
+}
+
 /* Only the last update's loss is reported, so only with `last` is it worked out. */
 INLINE void train_critic(Work *w, int64_t c, int64_t targets, Adam adam, int last) {
     const Desk *d = &w->desk;
     const Table *t = w->table;
     const Stack *critics = &d->learner->critics;
-    int64_t quantiles = outputs(critics);
+    int64_t quantiles = d->learner->quantiles;
     float each = 1.0f / (critics->count * quantiles), reach = d->learner->reach;
     Vec *output =
         forward(d, &w->critic, critics, c, CURRENT, FRESH, t->observation, t->action, d->batch);
@@ -328,6 +349,7 @@ INLINE void train_critic(Work *w, int64_t c, int64_t targets, Adam adam, int las
         ROW(t->figures, 3 * c + 1)[j] = sum_q * each * d->share[j];
         ROW(t->figures, 3 * c + 2)[j] = loss * weight;
     }
+    check_forecasts(w, ROW(output, quantiles), ROW(w->slopes.of[critics->depth - 1], quantiles));
     backward(d, &w->critic, &w->slopes, critics, c, FRESH);
     train(d, &w->critic, &w->slopes, critics, c, adam, 0, 1);
 }
@@ -338,7 +360,7 @@ static void judge(Work *w, int64_t c) {
     const Table *t = w->table;
     const Stack *critics = &d->learner->critics;
     const Layer *entry = &critics->layers[0];
-    int64_t actions = action_count(d->learner), quantiles = outputs(critics), n = entry->outputs;
+    int64_t actions = action_count(d->learner), quantiles = d->learner->quantiles, n = entry->outputs;
     int64_t first = (c + 1) * entry->inputs - actions;
     float each = d->learner->reach / (critics->count * quantiles);
     Vec *output =
@@ -347,6 +369,9 @@ static void judge(Work *w, int64_t c) {
     FOR(i, quantiles) ACROSS(j, d->batch) {
         ROW(t->verdicts, c)[j] += ROW(output, i)[j];
         ROW(w->slopes.of[critics->depth - 1], i)[j] = -each * d->share[j];
+    }
+    FOR(i, forecasts(d->learner)) ACROSS(j, d->batch) {
+        ROW(w->slopes.of[critics->depth - 1], quantiles + i)[j] = ZERO;
     }
     backward(d, &w->critic, &w->slopes, critics, c, RUNNING);
     Vec *slope = ROW(t->action_slopes, c * actions);

@@ -21,13 +21,19 @@ from competitor.learners.learner import Lesson, TorchLearner, View, follow
 from competitor.memory.batches import Batches, Extras
 from competitor.policy.ace import Member
 from competitor.policy.network import with_outputs
-from competitor.policy.spec import Perceptron, Weights
+from competitor.policy.spec import LAYER_NORM_EPSILON, Perceptron, Weights
 from competitor.rollout.actors import ActionNoise, Actor, Stochastic
 from competitor.rollout.settings import NoiseSettings
 
 # Values are too hopeful where a fall is always near, and caution only slows a body that has none.
 FALLING_STEPS = 200  # at a fall in this many steps, all of `dropped_for_falls` are dropped
 FALLING_RATE = 0.002  # at which their share in the batches is averaged, for each update
+
+
+def _forecast_losses(guesses: Tensor, change: Tensor) -> Tensor:
+    """Each feature's change counts in units of its usual one."""
+    scaled = change * (change.square().mean(0) + LAYER_NORM_EPSILON).rsqrt()
+    return functional.huber_loss(guesses, scaled.expand_as(guesses), reduction="none")
 
 
 class DDPG(TorchLearner):
@@ -56,7 +62,8 @@ class DDPG(TorchLearner):
         actor, gates = Perceptron((seen, *hidden, outputs), s.layer_norm), s.gate_pace > 0
         self.actor = Gated(actor, generator, gates).to(device)
         hidden = [s.critic_hidden or s.hidden] * s.layers
-        critics = Perceptron((seen + actions, *hidden, s.quantiles), s.layer_norm, s.critics)
+        outputs = s.quantiles + (seen if s.foresight else 0)
+        critics = Perceptron((seen + actions, *hidden, outputs), s.layer_norm, s.critics)
         self.critics = (BatchNormed if s.batch_norm else Gated)(critics, generator, gates).to(
             device
         )
@@ -197,6 +204,7 @@ class DDPG(TorchLearner):
                 future = slow.beside(torch.cat([self.slow_encoder(observation), action], 1), then)
             else:
                 future = slow(then)
+            future = future[..., : s.quantiles]
             if s.wary:
                 means = future.mean(2, keepdim=True)
                 future = future + (means.amin(0) - means.mean(0))
@@ -206,13 +214,17 @@ class DDPG(TorchLearner):
             target = reward[:, None] + discount[:, None] * future
             if s.bounded:
                 target = target.clamp(*self.bounds)
+            change = next_observation - self.slow_encoder(observation) if s.foresight else None
 
         observation = self.encoder(observation)
         normed = self.critics if isinstance(self.critics, BatchNormed) else None
         now = torch.cat([observation, action], 1)
-        q = normed.learning(now) if normed else self.critics(now)  # [critics, batch, quantiles]
-        critic_loss = (weight[:, None, None] * self._critic_losses(q, target)).mean()
-        self._critic_optimiser.minimise(critic_loss)
+        outputs = normed.learning(now) if normed else self.critics(now)
+        q, guesses = outputs.tensor_split([s.quantiles], 2)  # [critics, batch, quantiles or seen]
+        loss = critic_loss = (weight[:, None, None] * self._critic_losses(q, target)).mean()
+        if change is not None:
+            loss = loss + s.foresight * (weight[:, None] * _forecast_losses(guesses, change)).mean()
+        self._critic_optimiser.minimise(loss)
         follow(self._slow_valuers, self._valuers, s.tau)
 
         if actor_too:
@@ -233,7 +245,7 @@ class DDPG(TorchLearner):
             raw, bonus = raw.chunk(2, 1)[0], self.temperature.bonus(action, *draw)
         else:
             action = raw.tanh()
-        values = self.critics(torch.cat([observation, action], 1))
+        values = self.critics(torch.cat([observation, action], 1))[..., : self.settings.quantiles]
         value = (values.mean(2).min(0).values if self.settings.wary else values).mean() + bonus
         return self.settings.saturation_penalty * raw.square().mean() - value
 
@@ -254,7 +266,8 @@ class DDPG(TorchLearner):
         """The critic is the first, with its quantiles averaged into one Q value."""
         critics = self.critics.weights()
         first = Weights(replace(critics.spec, count=1), {n: a[:1] for n, a in critics.items()})
-        critic = with_outputs(first, lambda array: array.mean(-1, keepdims=True))
+        quantiles = self.settings.quantiles
+        critic = with_outputs(first, lambda array: array[..., :quantiles].mean(-1, keepdims=True))
         parts = {"actor": self.actor.weights(), "critic": critic, "encoder": self.encoder.weights()}
         if self.temperature:
             means = with_outputs(parts["actor"], lambda array: array[..., : self._widths[1]].copy())
@@ -275,8 +288,12 @@ class DDPG(TorchLearner):
             actor = with_outputs(actor, lambda array: np.concatenate([array, 0 * array], -1))
         for stack in (self.actor, self.slow_actor):
             stack.adopt(actor)
+        critic = member.critic
+        if critic and self.settings.foresight:  # whose guesses start at 0
+            valued = np.arange(self.critics.spec.sizes[-1]) < self.settings.quantiles
+            critic = with_outputs(critic, lambda array: array * valued)
         for stack in (self.critics, self.slow_critics):
-            stack.adopt(member.critic)
+            stack.adopt(critic)
 
     def pull(self, actor: Weights, share: float) -> None:
         """Move the actor that share of the way to another. Any deviations stay as they are."""

@@ -69,6 +69,7 @@ def odd_settings(draw):
         "gate_pace": draw(st.sampled_from([0, 5])),
         "dropped_for_falls": draw(st.sampled_from([0, 3])),
         "wary": draw(st.booleans()),
+        "foresight": draw(st.sampled_from([0, 3])),
         "bounded": draw(st.booleans()),
         "layers": draw(st.integers(1, 3)),
         "layer_norm": draw(st.booleans()),
@@ -98,6 +99,7 @@ def each_width(request):
 @example({}, 128, 22, 6)
 @example({"dropped_quantiles": 1}, 128, 22, 6)
 @example({"wary": True, "critics": 3, "batch_norm": True, "deviation": 0.1}, 128, 22, 6)
+@example({"foresight": 3, "wary": True, "batch_norm": True, "deviation": 0.1}, 100, 22, 6)
 @example(CLASSIC, 64, 15, 3)
 @example({"layers": 8, "hidden": 16}, 17, 300, 1)
 @example({"hidden": 1, "layer_norm": False}, 1, 1, 1)

@@ -181,3 +181,25 @@ def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
         suggested = registry.find(algo).suits(body._replace(given=given))
         assert Config.of(given | {"algo": algo}, suggested).learner.n_step == 1
         assert Config.of({"hindsight": "none", "algo": algo}, suggested).learner.n_step == 3
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_critics_with_foresight_learn_each_change_beside_the_value(fused):
+    """The action moves the first feature a little, and pays 1 more than itself."""
+    rng, size = np.random.default_rng(0), (300, 64)
+    seen, action = rng.standard_normal((*size, 2), np.float32), rng.uniform(-1, 1, (*size, 1))
+    then = seen + action * [0.1, 0]
+    arrays = seen, action, 1 + action[..., 0], then, np.zeros(size)
+    learner = DDPG(DDPGSettings(hidden=32, foresight=3, critic_lr=5e-3, fused=fused), 2, 1, seed=0)
+    learner.learn(Batches(*(array.astype(np.float32) for array in arrays)), rng)
+    asked = torch.tensor([[0.3, -0.2, 0.5]])
+    guesses = learner.critics(asked)[:, 0, -2:].detach().numpy()
+    assert guesses == pytest.approx(np.array([[0.5 * 3**0.5, 0]] * 2), abs=0.15)  # of 0.1 / √3
+    critic = learner.networks()["critic"]
+    value = Network(critic)(asked.numpy()[None]).item()
+    assert value == pytest.approx(1.5, abs=0.15)
+
+    heir = DDPG(learner.settings, 2, 1, seed=1)
+    heir.adopt(Member(None, learner.networks()["actor"], critic))
+    outputs = heir.critics(asked)[0, 0].tolist()
+    assert outputs == pytest.approx([value] * 16 + [0, 0], abs=1e-5)
