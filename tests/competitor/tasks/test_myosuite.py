@@ -12,6 +12,7 @@ from support import QUIRKS, TINY, flags, serving, succeeds
 import competitor
 import competitor.tasks
 import submissions
+from competitor.config.milestones import Attempt
 from competitor.memory.symmetry import partners
 from competitor.rollout.patterns import matching
 from envfarm import Farmer
@@ -211,3 +212,12 @@ def test_the_zoos_legs_walk_ten_metres_from_a_random_start():
         data = env.unwrapped.data
         assert data.time == pytest.approx(10)
         assert -data.qpos[1] > 10
+
+
+def test_a_mujoco_cheetah_that_slides_on_its_back_starts_again(tmp_path):
+    run = competitor.train("HalfCheetah-v5", tmp_path / "run", steps=10, validate_episodes=0, ace=0)
+    attempt = Attempt()
+    for place, score in enumerate([1328, 1827, 2088, 2226, 2272, 2449, 2494] + [2700] * 9, 1):
+        attempt.judge([], 25_000 * place, score, 10**6)
+        attempt.watch(run.config.run.stuck_below, 10**6, 0.125)
+    assert "stalled at 2700" in attempt.failed

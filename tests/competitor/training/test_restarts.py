@@ -94,16 +94,6 @@ def test_a_learner_that_makes_few_updates_gets_more_steps_to_rise(ratio, fails_a
     assert step == fails_at
 
 
-def test_a_cheetah_that_slides_on_its_back_starts_again(tmp_path):
-    pytest.importorskip("mujoco")
-    run = competitor.train("HalfCheetah-v5", tmp_path / "run", steps=10, validate_episodes=0, ace=0)
-    attempt = Attempt()
-    for place, score in enumerate([1328, 1827, 2088, 2226, 2272, 2449, 2494] + [2700] * 9, 1):
-        attempt.judge([], 25_000 * place, score, 10**6)
-        attempt.watch(run.config.run.stuck_below, 10**6, 0.125)
-    assert "stalled at 2700" in attempt.failed
-
-
 def test_a_stall_is_judged_by_the_registered_threshold_unless_the_task_is_changed(
     tmp_path, monkeypatch, capfd
 ):
