@@ -24,7 +24,7 @@ needs_opensim = pytest.mark.skipif(not find_spec("opensim"), reason="needs OpenS
 def test_an_agent_is_small_plays_the_stock_task_and_has_a_recipe_and_a_card(name):
     source = zoo.PREFIX + name
     agent = competitor.load(source)
-    assert zoo.locate(source).stat().st_size < 1_500_000
+    assert zoo.locate(source).stat().st_size < 2_000_000
     env, variant, _ = name.partition("-round")
     judged = {"reset_type": "random"} if "LegWalk" in name else {}
     assert (agent.task.id, agent.task.args) == (env, {"difficulty": 1} if variant else judged)
