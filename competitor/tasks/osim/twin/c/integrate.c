@@ -23,7 +23,7 @@ static const double WILDEST_SPEED = 500; /* rad/s or m/s; past it, the state has
 static void step_muscles(const Model *model, State *state, Instant *now, double h) {
     const Muscle *muscles = model->muscles.at;
     int64_t count = model->muscles.count;
-    Path paths[count + 1];
+    Path paths[count + 1]; /* C has no empty arrays */
     double tension[MAX_MUSCLES];
     for (int64_t i = 0; i < count; i++)
         state->activation[i] =
