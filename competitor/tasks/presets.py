@@ -78,25 +78,26 @@ _PATIENCE = {r"Osim(Run|Prosthetics)-v0": 1800.0}
 _ABOVE_TRAPS = {r"HalfCheetah-v\d+": 3600.0}
 
 
-def preset(env_id: str) -> dict[str, Any]:
+def _look_up(table: Mapping[str, Any], env_id: str, default: Any) -> Any:
+    """The value of the first pattern that the env's name matches."""
     name = ids.split(env_id)[1]
-    return next((dict(values) for key, values in _PRESETS.items() if re.fullmatch(key, name)), {})
+    return next((value for key, value in table.items() if re.fullmatch(key, name)), default)
+
+
+def preset(env_id: str) -> dict[str, Any]:
+    return dict(_look_up(_PRESETS, env_id, {}))
 
 
 def as_scored(env_id: str, args: Mapping[str, Any]) -> dict[str, Any]:
     """The env's arguments, without those that are only for training."""
-    name = ids.split(env_id)[1]
-    aids = next((aids for key, aids in _TRAINING_ONLY.items() if re.fullmatch(key, name)), ())
+    aids = _look_up(_TRAINING_ONLY, env_id, ())
     return {key: value for key, value in args.items() if key not in aids}
 
 
 def patience(env_id: str) -> float:
     """The step timeout of an agent that has no run to give one."""
-    name = ids.split(env_id)[1]
-    found = (seconds for key, seconds in _PATIENCE.items() if re.fullmatch(key, name))
-    return next(found, limits.STEP_TIMEOUT)
+    return _look_up(_PATIENCE, env_id, limits.STEP_TIMEOUT)
 
 
 def above_traps(env_id: str) -> float:
-    name = ids.split(env_id)[1]
-    return next((score for key, score in _ABOVE_TRAPS.items() if re.fullmatch(key, name)), 0.0)
+    return _look_up(_ABOVE_TRAPS, env_id, 0.0)
