@@ -17,11 +17,14 @@ kernel = Extension(
 
 twin = Extension(
     "competitor.tasks.osim.twin._native",
-    sorted(glob("competitor/tasks/osim/twin/c/*.c")),
-    depends=sorted(glob("competitor/tasks/osim/twin/c/*.h")),  # which puts them in the sdist
+    ["competitor/tasks/osim/twin/c/twin.c"],
+    depends=sorted(glob("competitor/tasks/osim/twin/c/*.[ch]")),  # which puts them in the sdist
     libraries=["m"],
     # No fused multiply-adds, so that the rounding does not depend on the CPU that has them.
-    extra_compile_args=["-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
+    # No exported function takes a vector, so how vectors are passed (psabi) does not matter.
+    extra_compile_args=[
+        *("-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-Wno-psabi"),
+    ],
     py_limited_api=True,
     optional=True,  # without a compiler, engine=twin says so
 )

@@ -16,7 +16,9 @@ FIXED, CONDITIONAL, MOVING = range(3)
 
 Record = dict[str, Any]  # one structure's fields, as numbers and lists of them
 
-_Span, _Vec, _Mat, _Pose = c_int64 * 2, c_double * 3, c_double * 9, c_double * 12
+VECTOR = 4  # numbers in a `Vec`, of which three count
+_Span, _Vec = c_int64 * 2, c_double * VECTOR
+_Mat, _Pose = _Vec * 3, _Vec * 4
 
 
 def _structure(*groups: tuple[Any, str]) -> Any:
@@ -117,13 +119,21 @@ def build(free: int, gravity: Sequence[float], tables: Mapping[str, Sequence[Rec
     """A `Model` that owns its tables. A field that a record leaves out is zero."""
     model = Model(free, tuple(gravity))
     for name, kind in TABLES.items():
+        fields = dict(kind._fields_)
         rows = [
-            kind(**{field: _tuples(value) for field, value in record.items()})
+            kind(**{field: _fitted(value, fields[field]) for field, value in record.items()})
             for record in tables[name]
         ]
         setattr(model, name, (kind * len(rows))(*rows))
         setattr(model, f"{name}_count", len(rows))
     return model
+
+
+def _fitted(value: Any, kind: Any) -> Any:
+    """A record holds a matrix or a pose as one list, with a column after another."""
+    if kind in (_Mat, _Pose):
+        value = [value[first : first + 3] for first in range(0, len(value), 3)]
+    return _tuples(value)
 
 
 def _tuples(value: Any) -> Any:

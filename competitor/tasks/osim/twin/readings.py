@@ -15,15 +15,18 @@ class Readings:
 
     def __init__(self, blueprint: Blueprint) -> None:
         bodies = len(blueprint.bodies)
+        vectors = {
+            "mass_centre": (3,),
+            "bodies": (bodies, len(BODY_KINDS)),
+            "markers": (len(blueprint.markers),),
+            "contacts": (len(blueprint.contacts), bodies, 2),
+        }
         shapes = {
             **dict.fromkeys(("position", "speed", "acceleration"), (native.MAX_COORDINATES,)),
-            "mass_centre": (3, 3),
-            "bodies": (bodies, len(BODY_KINDS), 3),
-            "markers": (len(blueprint.markers), 3),
+            **{name: (*shape, native.VECTOR) for name, shape in vectors.items()},
             "muscles": (len(blueprint.muscles), len(MUSCLE_VALUES) + 1),
             "limits": (len(blueprint.limits), 2),
             "springs": (len(blueprint.springs), 1),
-            "contacts": (len(blueprint.contacts), bodies, 6),
         }
         sizes = [int(np.prod(shape)) for shape in shapes.values()]
         self.values = np.zeros(sum(sizes))
@@ -33,7 +36,7 @@ class Readings:
             at[name] = np.arange(first, first + size).reshape(shape)
             setattr(self.pointers, name, self.values.ctypes.data + first * self.values.itemsize)
             first += size
-        self.places = _places(blueprint, at)
+        self.places = _places(blueprint, at | {name: at[name][..., :3] for name in vectors})
 
 
 def _places(blueprint: Blueprint, at: dict[str, np.ndarray]) -> dict[Path, Any]:

@@ -127,12 +127,12 @@ class Twin:
 
     def path(self, muscle: str) -> tuple[np.ndarray, dict[str, float]]:
         """The muscle's points in the ground's frame, and its moment arm on each free coordinate."""
-        points, arms = np.zeros((native.MAX_PATH, 3)), np.zeros(self.blueprint.free)
+        points, arms = np.zeros((native.MAX_PATH, native.VECTOR)), np.zeros(self.blueprint.free)
         index = self.muscle_names.index(muscle)
         count = self._library.twin_path(
             *self._addresses, index, points.ctypes.data, arms.ctypes.data
         )
-        return points[:count], dict(zip(self.blueprint.coordinates, arms.tolist(), strict=False))
+        return points[:count, :3], dict(zip(self.blueprint.coordinates, arms.tolist(), strict=False))
 
     def figure(self) -> Figure:
         blueprint, values, places = self.blueprint, self._readings.values, self._readings.places

@@ -7,9 +7,9 @@
 
 #include <math.h>
 
-typedef struct {
-    double x, y, z;
-} Vec;
+/* With a fourth number that is always 0, so that one instruction can work on a whole vector. */
+typedef double Vec __attribute__((vector_size(32), aligned(8)));
+enum { X, Y, Z };
 
 typedef struct {
     Vec x, y, z; /* the columns */
@@ -32,28 +32,26 @@ static inline double clamp(double x, double low, double high) {
     return at_most(at_least(x, low), high);
 }
 
-static inline Vec add(Vec a, Vec b) { return (Vec){a.x + b.x, a.y + b.y, a.z + b.z}; }
-static inline Vec sub(Vec a, Vec b) { return (Vec){a.x - b.x, a.y - b.y, a.z - b.z}; }
-static inline Vec scale(Vec a, double k) { return (Vec){k * a.x, k * a.y, k * a.z}; }
-static inline Vec add_scaled(Vec a, Vec b, double k) { return add(a, scale(b, k)); }
-static inline double dot(Vec a, Vec b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+static inline double dot(Vec a, Vec b) {
+    Vec terms = a * b;
+    return terms[X] + terms[Y] + terms[Z];
+}
 static inline double norm(Vec a) { return sqrt(dot(a, a)); }
-static inline Vec cross(Vec a, Vec b) {
-    return (Vec){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
-}
+static inline Vec cycled(Vec a) { return (Vec){a[Y], a[Z], a[X], a[3]}; }
+static inline Vec cross(Vec a, Vec b) { return cycled(a * cycled(b) - cycled(a) * b); }
 
-static inline Vec apply(const Mat *m, Vec v) {
-    return add_scaled(add_scaled(scale(m->x, v.x), m->y, v.y), m->z, v.z);
-}
+static inline Vec apply(const Mat *m, Vec v) { return m->x * v[X] + m->y * v[Y] + m->z * v[Z]; }
 static inline Mat product(const Mat *a, const Mat *b) {
     return (Mat){apply(a, b->x), apply(a, b->y), apply(a, b->z)};
 }
 static inline Mat transposed(const Mat *m) {
-    return (Mat){{m->x.x, m->y.x, m->z.x}, {m->x.y, m->y.y, m->z.y}, {m->x.z, m->y.z, m->z.z}};
+    return (Mat){{m->x[X], m->y[X], m->z[X]},
+                 {m->x[Y], m->y[Y], m->z[Y]},
+                 {m->x[Z], m->y[Z], m->z[Z]}};
 }
 
 static inline Vec locate(const Pose *pose, Vec place) {
-    return add(pose->origin, apply(&pose->axes, place));
+    return pose->origin + apply(&pose->axes, place);
 }
 static inline Pose compose(const Pose *outer, const Pose *inner) {
     return (Pose){product(&outer->axes, &inner->axes), locate(outer, inner->origin)};
@@ -62,21 +60,21 @@ static inline Pose compose(const Pose *outer, const Pose *inner) {
 /* Rodrigues' formula, for a unit axis. */
 static inline Mat rotation(Vec axis, double angle) {
     double c = cos(angle);
-    Vec s = scale(axis, sin(angle)), t = scale(axis, 1 - c);
-    return (Mat){add_scaled((Vec){c, s.z, -s.y}, t, axis.x),
-                 add_scaled((Vec){-s.z, c, s.x}, t, axis.y),
-                 add_scaled((Vec){s.y, -s.x, c}, t, axis.z)};
+    Vec s = sin(angle) * axis, t = (1 - c) * axis;
+    return (Mat){(Vec){c, s[Z], -s[Y]} + axis[X] * t,
+                 (Vec){-s[Z], c, s[X]} + axis[Y] * t,
+                 (Vec){s[Y], -s[X], c} + axis[Z] * t};
 }
 
 static inline void accumulate(Spatial *sum, Spatial term, double k) {
-    sum->angular = add_scaled(sum->angular, term.angular, k);
-    sum->linear = add_scaled(sum->linear, term.linear, k);
+    sum->angular += k * term.angular;
+    sum->linear += k * term.linear;
 }
 static inline double power(Spatial motion, Spatial load) {
     return dot(motion.angular, load.angular) + dot(motion.linear, load.linear);
 }
 static inline Vec velocity_at(Spatial motion, Vec point) {
-    return add(motion.linear, cross(motion.angular, point));
+    return motion.linear + cross(motion.angular, point);
 }
 static inline Spatial force_at(Vec force, Vec point) {
     return (Spatial){cross(point, force), force};
@@ -85,9 +83,9 @@ static inline Spatial force_at(Vec force, Vec point) {
 /* How fast a motion, or a load, changes when it is carried along at the velocity `v`. */
 static inline Spatial carry_motion(Spatial v, Spatial m) {
     return (Spatial){cross(v.angular, m.angular),
-                     add(cross(v.angular, m.linear), cross(v.linear, m.angular))};
+                     cross(v.angular, m.linear) + cross(v.linear, m.angular)};
 }
 static inline Spatial carry_load(Spatial v, Spatial f) {
-    return (Spatial){add(cross(v.angular, f.angular), cross(v.linear, f.linear)),
+    return (Spatial){cross(v.angular, f.angular) + cross(v.linear, f.linear),
                      cross(v.angular, f.linear)};
 }

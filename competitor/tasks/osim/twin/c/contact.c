@@ -11,7 +11,7 @@ typedef struct {
 
 static inline int within(const Model *model, const Pair *pair, const Instant *now, double gap) {
     const Shape *shape = &model->shapes.at[pair->shape];
-    Vec apart = sub(now->centre[pair->sphere], now->centre[pair->shape]);
+    Vec apart = now->centre[pair->sphere] - now->centre[pair->shape];
     double reach = shape->radius + model->shapes.at[pair->sphere].radius + gap;
     if (shape->radius) return dot(apart, apart) < reach * reach;
     return dot(apart, apply(&now->pose[shape->link].axes, shape->normal)) < reach;
@@ -19,11 +19,11 @@ static inline int within(const Model *model, const Pair *pair, const Instant *no
 
 static Overlap overlap_of(const Model *model, const Pair *pair, const Instant *now) {
     const Shape *shape = &model->shapes.at[pair->shape], *sphere = &model->shapes.at[pair->sphere];
-    Vec centre = now->centre[pair->sphere], apart = sub(centre, now->centre[pair->shape]);
+    Vec centre = now->centre[pair->sphere], apart = centre - now->centre[pair->shape];
     Overlap overlap;
     if (shape->radius) {
         double distance = norm(apart), reach = shape->radius + sphere->radius;
-        overlap.normal = scale(apart, 1 / distance);
+        overlap.normal = 1 / distance * apart;
         overlap.depth = reach - distance;
         overlap.radius = shape->radius * sphere->radius / reach;
     } else {
@@ -31,7 +31,7 @@ static Overlap overlap_of(const Model *model, const Pair *pair, const Instant *n
         overlap.depth = sphere->radius - dot(apart, overlap.normal);
         overlap.radius = sphere->radius;
     }
-    overlap.point = add_scaled(centre, overlap.normal, overlap.depth / 2 - sphere->radius);
+    overlap.point = centre + (overlap.depth / 2 - sphere->radius) * overlap.normal;
     return overlap;
 }
 
@@ -51,9 +51,9 @@ static void add_damper(const Model *model, int64_t link, int64_t other, const Ov
     Vec motions[MAX_COORDINATES];
     for (int64_t row = 0; row < model->free; row++) {
         if (!(movers >> row & 1)) continue;
-        Vec motion = scale(velocity_at(now->motion[row], overlap->point), ours >> row & 1 ? 1 : -1);
-        Vec force = add_scaled(scale(motion, across), overlap->normal,
-                               (along - across) * dot(motion, overlap->normal));
+        Vec motion = (ours >> row & 1 ? 1 : -1) * velocity_at(now->motion[row], overlap->point);
+        double parting = dot(motion, overlap->normal);
+        Vec force = across * motion + (along - across) * parting * overlap->normal;
         rows[count] = row;
         motions[count++] = motion;
         for (int64_t k = 0; k < count; k++) now->damping[row][rows[k]] += dot(force, motions[k]);
@@ -63,9 +63,9 @@ static void add_damper(const Model *model, int64_t link, int64_t other, const Ov
 static void record(const Model *model, int64_t index, Vec force, Vec point, const Instant *now,
                    LoadReading *readings) {
     const Body *body = &model->bodies.at[index];
-    Vec arm = sub(point, locate(&now->pose[body->link], body->pose.origin));
-    readings[index].force = add(readings[index].force, force);
-    readings[index].torque = add(readings[index].torque, cross(arm, force));
+    Vec arm = point - locate(&now->pose[body->link], body->pose.origin);
+    readings[index].force += force;
+    readings[index].torque += cross(arm, force);
 }
 
 typedef struct {
@@ -79,13 +79,13 @@ static Touch touch_of(const Model *model, const Pair *pair, const Instant *now) 
     const Shape *shape = &model->shapes.at[pair->shape], *sphere = &model->shapes.at[pair->sphere];
     const Material *m = &model->materials.at[pair->material];
     Overlap overlap = overlap_of(model, pair, now);
-    Vec velocity = sub(velocity_at(now->velocity[sphere->link], overlap.point),
-                       velocity_at(now->velocity[shape->link], overlap.point));
+    Vec velocity = velocity_at(now->velocity[sphere->link], overlap.point) -
+                   velocity_at(now->velocity[shape->link], overlap.point);
     double parting = dot(velocity, overlap.normal);
     double squeeze = m->stiffness * at_least(overlap.depth, 0);
     double elastic = 4. / 3 * squeeze * sqrt(overlap.radius * squeeze);
     double damping = 1.5 * m->dissipation * elastic;
-    Vec slip = add_scaled(velocity, overlap.normal, -parting);
+    Vec slip = velocity - parting * overlap.normal;
     return (Touch){pair, overlap, slip, elastic - damping * parting, damping};
 }
 
@@ -100,14 +100,14 @@ static void press(const Model *model, const Touch *touch, Instant *now, LoadRead
     double across =
         touch->pressure * (friction / at_least(speed, m->slip_speed) + m->viscous_friction);
     Vec point = touch->overlap.point;
-    Vec force = add_scaled(scale(touch->overlap.normal, touch->pressure), touch->slip, -across);
+    Vec force = touch->pressure * touch->overlap.normal - across * touch->slip;
     accumulate(&now->load[sphere->link], force_at(force, point), 1);
     accumulate(&now->load[shape->link], force_at(force, point), -1);
     add_damper(model, sphere->link, shape->link, &touch->overlap, touch->damping, across, now);
     if (readings) {
         readings += pair->material * model->bodies.count;
         record(model, sphere->body, force, point, now, readings);
-        record(model, shape->body, scale(force, -1), point, now, readings);
+        record(model, shape->body, -force, point, now, readings);
     }
 }
 
@@ -117,13 +117,13 @@ static Vec sweep_axis(const Model *model, const Material *material, const Instan
     int64_t count = material->members.count;
     Vec mean = {0}, spread = {0};
     for (int64_t i = 0; i < count; i++)
-        mean = add_scaled(mean, now->centre[members[i].shape], 1. / count);
+        mean += 1. / count * now->centre[members[i].shape];
     for (int64_t i = 0; i < count; i++) {
-        Vec off = sub(now->centre[members[i].shape], mean);
-        spread = add(spread, (Vec){fabs(off.x), fabs(off.y), fabs(off.z)});
+        Vec off = now->centre[members[i].shape] - mean;
+        spread += (Vec){fabs(off[X]), fabs(off[Y]), fabs(off[Z])};
     }
-    if (spread.z > spread.x && spread.z > spread.y) return (Vec){.z = 1};
-    return spread.x > spread.y ? (Vec){.x = 1} : (Vec){.y = 1};
+    if (spread[Z] > spread[X] && spread[Z] > spread[Y]) return (Vec){0, 0, 1};
+    return spread[X] > spread[Y] ? (Vec){1, 0, 0} : (Vec){0, 1, 0};
 }
 
 /* Whether that sweep finds one pair before another of the same material. */

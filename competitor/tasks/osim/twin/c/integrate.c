@@ -78,11 +78,15 @@ static int step(const Model *model, const Near *near, State *state, double h) {
     return 1;
 }
 
+FOR_AVX2 static int step_avx2(const Model *model, const Near *near, State *state, double h) {
+    return step(model, near, state, h);
+}
+
 static int step_with_care(const Model *model, const Near *near, State *state, double h,
                           int halvings) {
-    if (!halvings) return step(model, near, state, h);
     State before = *state;
-    if (step(model, near, state, h) && state->regime == before.regime) return 1;
+    int whole = (HAS_AVX2 ? step_avx2 : step)(model, near, state, h);
+    if (!halvings || (whole && state->regime == before.regime)) return whole;
     *state = before;
     return step_with_care(model, near, state, h / 2, halvings - 1) &&
            step_with_care(model, near, state, h / 2, halvings - 1);

@@ -6,13 +6,12 @@
 
 /* The angles of turns about x, then the new y, then the new z. */
 static Vec body_fixed_angles(const Mat *m) {
-    return (Vec){atan2(-m->z.y, m->z.z), asin(clamp(m->z.x, -1, 1)), atan2(-m->y.x, m->x.x)};
+    return (Vec){atan2(-m->z[Y], m->z[Z]), asin(clamp(m->z[X], -1, 1)), atan2(-m->y[X], m->x[X])};
 }
 
 /* From a spatial acceleration to a point's own (Featherstone, section 2.11). */
 static Vec acceleration_at(Spatial velocity, Spatial acceleration, Vec point) {
-    return add(velocity_at(acceleration, point),
-               cross(velocity.angular, velocity_at(velocity, point)));
+    return velocity_at(acceleration, point) + cross(velocity.angular, velocity_at(velocity, point));
 }
 
 static void read_bodies(const Model *model, const Instant *now, const Readings *out) {
@@ -31,10 +30,10 @@ static void read_bodies(const Model *model, const Instant *now, const Readings *
         Vec centre = locate(&now->pose[i], link->centre);
         Vec parts[3] = {centre, velocity_at(now->velocity[i], centre),
                         acceleration_at(now->velocity[i], acceleration[i], centre)};
-        for (int k = 0; k < 3; k++) sums[k] = add_scaled(sums[k], parts[k], link->mass);
+        for (int k = 0; k < 3; k++) sums[k] += link->mass * parts[k];
         mass += link->mass;
     }
-    for (int k = 0; k < 3; k++) out->mass_centre[k] = scale(sums[k], 1 / mass);
+    for (int k = 0; k < 3; k++) out->mass_centre[k] = 1 / mass * sums[k];
     for (int64_t i = 0; i < model->bodies.count; i++) {
         const Body *body = &model->bodies.at[i];
         Pose pose = compose(&now->pose[body->link], &body->pose);
@@ -46,7 +45,7 @@ static void read_bodies(const Model *model, const Instant *now, const Readings *
     }
 }
 
-EXPORT void twin_measure(const Model *model, const State *state, const Readings *out) {
+static void measure(const Model *model, const State *state, const Readings *out) {
     Instant now;
     Path path;
     place_links(model, state->position, state->speed, &now);
@@ -73,6 +72,14 @@ EXPORT void twin_measure(const Model *model, const State *state, const Readings 
     read_bodies(model, &now, out);
     for (int64_t i = 0; i < model->markers.count; i++)
         out->markers[i] = locate(&now.pose[model->markers.at[i].link], model->markers.at[i].place);
+}
+
+FOR_AVX2 static void measure_avx2(const Model *model, const State *state, const Readings *out) {
+    measure(model, state, out);
+}
+
+EXPORT void twin_measure(const Model *model, const State *state, const Readings *out) {
+    (HAS_AVX2 ? measure_avx2 : measure)(model, state, out);
 }
 
 /* Writes a muscle's points and its moment arm on each free coordinate. Returns how many points. */

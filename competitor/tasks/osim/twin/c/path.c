@@ -16,11 +16,10 @@ static Vec move_point(const Model *model, const Point *point, double q, Vec *dri
         slopes[i] = held == q ? at.slope : sample(model, point->curves[i], q).slope;
     }
     *drift = apply(&point->axes, (Vec){slopes[0], slopes[1], slopes[2]});
-    return add(point->place, apply(&point->axes, (Vec){values[0], values[1], values[2]}));
+    return point->place + apply(&point->axes, (Vec){values[0], values[1], values[2]});
 }
 
 static void look_up(const Model *model, const Muscle *muscle, const Instant *now, Path *path) {
-    path->terms = model->terms.at + muscle->terms.first;
     path->length = muscle->rest_length;
     for (int64_t k = 0; k < path->term_count; k++) {
         const Term *term = &path->terms[k];
@@ -47,14 +46,15 @@ void trace_path(const Model *model, const Muscle *muscle, const Instant *now, Pa
     }
     double total = 0;
     for (int64_t k = 0; k + 1 < count; k++) {
-        Vec line = sub(path->place[k + 1], path->place[k]);
+        Vec line = path->place[k + 1] - path->place[k];
         double length = norm(line);
         if (path->point[k]->body != path->point[k + 1]->body)
-            path->heading[k] = scale(line, 1 / length);
+            path->heading[k] = 1 / length * line;
         total += length;
     }
     path->count = count;
     path->length = total;
+    path->terms = model->terms.at + muscle->terms.first;
     path->term_count = muscle->terms.count;
     if (path->term_count) look_up(model, muscle, now, path);
 }
@@ -67,7 +67,7 @@ void pull_path(const Path *path, double tension, Instant *now) {
     for (int64_t k = 0; k + 1 < path->count; k++) {
         const Point *from = path->point[k], *to = path->point[k + 1];
         if (from->body == to->body) continue;
-        Vec force = scale(path->heading[k], tension);
+        Vec force = tension * path->heading[k];
         Spatial load = force_at(force, path->place[k]);
         accumulate(&now->load[from->link], load, 1);
         accumulate(&now->load[to->link], load, -1);

@@ -37,7 +37,7 @@ void place_links(const Model *model, const double *position, const double *speed
                 pose.axes = product(&pose.axes, &turn);
                 unit = (Spatial){direction, cross(pose.origin, direction)};
             } else {
-                pose.origin = add_scaled(pose.origin, direction, amount.value);
+                pose.origin += amount.value * direction;
             }
             if (axis->coordinate >= model->free) continue;
             double rate = speed[axis->coordinate];
@@ -60,25 +60,25 @@ void place_links(const Model *model, const double *position, const double *speed
 static Inertia inertia_of(const Link *link, const Pose *pose) {
     Mat back = transposed(&pose->axes), half = product(&pose->axes, &link->inertia);
     Mat tensor = product(&half, &back);
-    Vec centre = locate(pose, link->centre), moment = scale(centre, link->mass);
+    Vec centre = locate(pose, link->centre), moment = link->mass * centre;
     double spread = dot(moment, centre); /* the parallel-axis theorem */
-    tensor.x = add(tensor.x, add_scaled((Vec){.x = spread}, moment, -centre.x));
-    tensor.y = add(tensor.y, add_scaled((Vec){.y = spread}, moment, -centre.y));
-    tensor.z = add(tensor.z, add_scaled((Vec){.z = spread}, moment, -centre.z));
+    tensor.x += (Vec){spread, 0, 0} - centre[X] * moment;
+    tensor.y += (Vec){0, spread, 0} - centre[Y] * moment;
+    tensor.z += (Vec){0, 0, spread} - centre[Z] * moment;
     return (Inertia){link->mass, moment, tensor};
 }
 
 static inline Spatial momentum(const Inertia *inertia, Spatial v) {
-    return (Spatial){add(apply(&inertia->tensor, v.angular), cross(inertia->moment, v.linear)),
-                     sub(scale(v.linear, inertia->mass), cross(inertia->moment, v.angular))};
+    return (Spatial){apply(&inertia->tensor, v.angular) + cross(inertia->moment, v.linear),
+                     inertia->mass * v.linear - cross(inertia->moment, v.angular)};
 }
 
 static void join(Inertia *whole, const Inertia *part) {
     whole->mass += part->mass;
-    whole->moment = add(whole->moment, part->moment);
-    whole->tensor.x = add(whole->tensor.x, part->tensor.x);
-    whole->tensor.y = add(whole->tensor.y, part->tensor.y);
-    whole->tensor.z = add(whole->tensor.z, part->tensor.z);
+    whole->moment += part->moment;
+    whole->tensor.x += part->tensor.x;
+    whole->tensor.y += part->tensor.y;
+    whole->tensor.z += part->tensor.z;
 }
 
 /* Fills the mass matrix, and loads each link with gravity and the forces of its own motion. */
@@ -87,7 +87,7 @@ void add_inertia(const Model *model, Instant *now) {
     for (int64_t i = 1; i < model->links.count; i++) {
         inertia[i] = inertia_of(&model->links.at[i], &now->pose[i]);
         Spatial velocity = now->velocity[i], bias = now->bias[i];
-        bias.linear = sub(bias.linear, model->gravity);
+        bias.linear -= model->gravity;
         accumulate(&now->load[i], momentum(&inertia[i], bias), -1);
         accumulate(&now->load[i], carry_load(velocity, momentum(&inertia[i], velocity)), -1);
     }

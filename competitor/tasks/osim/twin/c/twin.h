@@ -8,6 +8,17 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
+/* A function marked FOR_AVX2 holds its own copy of all that it calls, with a `Vec` in one register.
+ * The numbers are the same to the bit.
+ */
+#ifdef __x86_64__
+#define FOR_AVX2 __attribute__((flatten, target("avx2")))
+#define HAS_AVX2 __builtin_cpu_supports("avx2")
+#else
+#define FOR_AVX2
+#define HAS_AVX2 0
+#endif
+
 enum { MAX_COORDINATES = 32, MAX_LINKS = 33, MAX_MUSCLES = 128, MAX_PATH = 32 };
 enum { MAX_SHAPES = 128, MAX_PAIRS = 512 };
 
