@@ -31,6 +31,10 @@ class Temperature:
         self.target = math.log(deviation)
         self.log = torch.full((), math.log(FIRST), device=device)
 
+    def cool(self, share: float) -> None:
+        """Go that share of the way back to the first temperature, from a higher one."""
+        self.log -= share * (self.log - math.log(FIRST)).clamp(min=0)
+
     def bonus(self, action: Tensor, drawn: Tensor, log_deviation: Tensor) -> Tensor:
         """What a `sample`'s entropy is worth. The temperature then moves towards its target."""
         # log(1 - tanh^2), but for 2 ln 2

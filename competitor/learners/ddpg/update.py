@@ -296,7 +296,12 @@ class DDPG(TorchLearner):
             stack.adopt(critic)
 
     def pull(self, actor: Weights, share: float) -> None:
-        """Move the actor that share of the way to another. Any deviations stay as they are."""
+        """Move the actor that share of the way to another. Any deviations stay as they are.
+
+        The temperature goes back too: a held actor cannot answer it, so it would grow without end.
+        """
+        if self.temperature:
+            self.temperature.cool(share)
         for stack in {self.actor, self.slow_actor}:
             arrays = stack.weights()
             for name, array in actor.items():

@@ -7,7 +7,9 @@ from support import COUNTER, SIMS, Heard, serving
 import competitor
 from competitor.errors import CompetitorError
 from competitor.learners import heads
+from competitor.learners.ddpg import entropy
 from competitor.rollout.foreign import Foreign
+from competitor.runs.recovery import recover
 
 UNEQUAL = f"{SIMS}/games.py:Unequal"
 PENDULUM = "Pendulum-v1"
@@ -82,6 +84,16 @@ def test_a_plain_graph_is_taken_as_it_is_held_while_the_critic_learns_and_then_i
     competitor.train(resume=run, steps=8000, callbacks=[heard])
     assert heard.validations[0].step == 0
     assert run.agent().score > heard.validations[0].score + 400
+
+
+def test_a_stochastic_actor_does_not_heat_up_while_it_is_held(farm, tmp_path):
+    """It presses against a bound, so its entropy stays too low whatever the temperature."""
+    steps = [("Gemm", np.eye(3), np.zeros(3)), ("Relu",), ("Gemm", np.zeros((3, 1)), [9])]
+    file = save(tmp_path / "theirs.onnx", 3, [*steps, ("Tanh",), ("Mul", 2)])
+    settings = {"farm": farm, "algo": "tqc", "warmup": 200, "steps": 1500, "run_ahead": 1}
+    run = competitor.train(PENDULUM, tmp_path / "run", init_from=file, **settings)
+    assert run.status()["updates"] > 1000
+    assert np.exp(recover(run, None).arrays["head0.log_temperature"]) <= entropy.FIRST * 1.001
 
 
 def test_on_a_walker_a_graph_gets_none_of_tqcs_settings(tmp_path):

@@ -132,7 +132,9 @@ class Twin:
         count = self._library.twin_path(
             *self._addresses, index, points.ctypes.data, arms.ctypes.data
         )
-        return points[:count, :3], dict(zip(self.blueprint.coordinates, arms.tolist(), strict=False))
+        return points[:count, :3], dict(
+            zip(self.blueprint.coordinates, arms.tolist(), strict=False)
+        )
 
     def figure(self) -> Figure:
         blueprint, values, places = self.blueprint, self._readings.values, self._readings.places
