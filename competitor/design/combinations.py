@@ -40,10 +40,13 @@ def first_algorithm(chooses: bool) -> str:
 
 
 def suggestions(
-    env: LeasedEnv, s: RunSettings, given: Collection[str], workers: int = 0
+    env_id: str, env: LeasedEnv, s: RunSettings, given: Collection[str], workers: int = 0
 ) -> dict[str, Any]:
-    """`s` holds what was `given`, over the env's preset. `workers` are those on farms."""
-    space = env.action_space
+    """The env's preset, over all else but a learner's choice of frame skip.
+
+    `s` holds what was `given`, over that preset. `workers` are those on farms.
+    """
+    space, own = env.action_space, _preset_for(env_id, env)
     few = isinstance(space, Discrete) or 0 < combinations(space) <= FEW_COMBINATIONS
     found: dict[str, Any] = {"algo": first_algorithm(chooses=few)}
     if env.game:
@@ -53,16 +56,19 @@ def suggestions(
         found["pixels"] = min(max(picture.source[:2]), USUAL_SIDE)
     elif isinstance(space, Box) and not s.pixels:
         decisions = (s.max_episode_length or env.time_limit or 0) / s.action_repeat
-        situation = Situation(math.prod(space.shape), decisions, s.steps, given, workers)
+        finer = max(own.get("action_repeat", 1) / s.action_repeat, 1)
+        situation = Situation(math.prod(space.shape), decisions, s.steps, given, workers, finer)
         for name, algorithm in registry.built_in().items():
             if algorithm.claims and algorithm.claims(situation):
                 found["algo"] = name
         chosen = registry.find(s.algo if "algo" in given else found["algo"])
         found |= chosen.suits(situation) if chosen.suits else {}
-    return found
+    if "action_repeat" in found:
+        own.pop("action_repeat", None)
+    return found | own
 
 
-def preset_for(env_id: str, env: LeasedEnv) -> dict[str, Any]:
+def _preset_for(env_id: str, env: LeasedEnv) -> dict[str, Any]:
     """A preset's groups name the env's own actions, which a wrapper may have replaced."""
     found, space = preset(env_id), env.action_space
     if not isinstance(space, Box) or math.prod(space.shape) != len(env.action_names):

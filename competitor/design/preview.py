@@ -8,7 +8,7 @@ import numpy as np
 
 from competitor.config.config import Config
 from competitor.config.request import Place, Request
-from competitor.design.combinations import preset_for, suggestions
+from competitor.design.combinations import suggestions
 from competitor.design.groups import action_names
 from competitor.design.stages import design
 from competitor.errors import SettingsError
@@ -34,7 +34,7 @@ def of_env(config: Place | None, flags: Mapping[str, Any], settings: Mapping[str
     options = None, s.step_timeout, request.allow_mismatch
     with Leases(task, request.farm, request.key_file, 1, *options) as leases:
         [env] = leases.take()
-        defaults = suggestions(env, s, request.settings) | preset_for(request.env, env)
+        defaults = suggestions(request.env, env, s, request.settings)
         pipeline, names, symmetry = design(env, Config.of(request.settings, defaults))
         first = pipeline.sight().push(pipeline.layout.flatten(env.reset(seed=0)[0]))[-1]
     listing = _listing(pipeline, names, env.action_names, symmetry)

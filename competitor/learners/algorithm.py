@@ -27,6 +27,7 @@ class Situation(NamedTuple):
     steps: int  # in the run
     given: Collection[str]  # the settings that its user chose
     workers: int = 0  # that it starts with on farms
+    finer: float = 1  # times as many decisions as the env's preset would make
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from competitor.config.config import Config
 from competitor.design import cautions
 from competitor.design.combinations import (
     against_stalls,
-    preset_for,
     refuse_idle,
     refuse_impossible,
     suggestions,
@@ -83,8 +82,7 @@ def _is_as_registered(p: Plan) -> bool:
 
 def _new(p: Plan, env: LeasedEnv, workers: int) -> Design:
     chosen = {*p.given, *p.suggested}
-    defaults = suggestions(env, p.config.run, chosen, workers)
-    defaults |= preset_for(p.task.id, env) | p.suggested
+    defaults = suggestions(p.task.id, env, p.config.run, chosen, workers) | p.suggested
     if _is_as_registered(p):
         defaults |= against_stalls(env)
     asked = p.config.values()

@@ -114,26 +114,49 @@ _OF_DDPG = {"noise", "parameter_noise_share", "target_noise", "critics", "quanti
 
 # More noise, and less of a pull towards small actions.
 _BOLDER = {"saturation_penalty": 0.02, "deviation": 0.15}
+# A small walker's best gait needs every frame and a wide critic. With a stochastic actor, several
+# steps in a return or any caution in its targets, it would often stand still.
+_EVERY_FRAME = {
+    "action_repeat": 1,
+    "deviation": None,
+    "noise_correlation": 0.5,
+    "wary": False,
+    "saturation_penalty": 0.02,
+    "discount": 0.98,
+    "tau": 0.1,
+    "critic_hidden": 256,
+    "foresight": 3.0,
+    "updates_per_step": 0.35,
+    "run_ahead": 1,
+    "halve_at": 50_000,
+    "averaging": 2000,
+    "validate_interval": 50_000,
+}
 
 
 def _is_big(s: Situation) -> bool:
-    return s.actions >= 30 or (s.actions >= 6 and s.decisions >= 1000)
+    return s.actions >= 30 or (s.actions >= 6 and s.decisions / s.finer >= 1000)
 
 
 def _is_small_walker(s: Situation) -> bool:
     return 3 <= s.actions <= 12 and s.decisions >= 500 and not _is_big(s)
 
 
+def _is_a_long_walk(s: Situation) -> bool:
+    return _is_small_walker(s) and not s.workers and s.steps >= 250_000
+
+
 def _repays_its_cost(s: Situation) -> bool:
     """It needs far fewer steps than `ddpg`, at twice the cost of an update. On farms, steps are
     taken to be dear."""
     dear = s.workers > 0 and _is_small_walker(s) and s.steps >= 20_000
-    return (dear or (_is_big(s) and s.steps >= 50_000)) and not _OF_DDPG & {*s.given}
+    big = _is_big(s) and s.steps >= 50_000
+    return (dear or big or _is_a_long_walk(s)) and not _OF_DDPG & {*s.given}
 
 
 def _by_body(s: Situation) -> dict[str, Any]:
     if _is_small_walker(s):
-        return _BOLDER
+        return _EVERY_FRAME if _is_a_long_walk(s) else _BOLDER
     if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand
         return _by_length(s) | _BOLDER | {"n_step": 2, "actor_lr": 3e-4}
     if s.actions >= 30:  # other muscles, whose many features make a wide critic dear

@@ -171,6 +171,24 @@ def test_on_farms_it_is_the_default_for_a_small_walker_too():
     assert (ours.discount, ours.n_step, ours.deviation) == (plain.discount, 1, 0.15)
 
 
+@pytest.mark.parametrize(
+    ("change", "algo", "skip"),
+    [
+        ({}, "tqc", 1),
+        ({"action_repeat": 1}, "tqc", 1),  # which does not make it a big body
+        ({"action_repeat": 2}, "tqc", 2),
+        ({"steps": 200_000}, "ddpg", 2),
+        ({"algo": "ddpg"}, "ddpg", 2),
+    ],
+)
+def test_a_long_run_of_a_small_walker_decides_at_every_frame(tmp_path, change, algo, skip):
+    options = {"callbacks": Stop(), "workers": 1, **change}
+    run = competitor.train("Walker2DBulletEnv-v0", tmp_path / "run", **options)
+    learner = run.config.learner
+    assert (run.config.run.algo, run.pipeline.skip) == (algo, skip)
+    assert (learner.deviation, learner.wary, learner.foresight > 0) == (None, False, algo == "tqc")
+
+
 def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
     few, many = (Situation(3, 500, 10**6, (), workers) for workers in (15, 16))
     suits = registry.find("ddpg").suits
