@@ -21,7 +21,7 @@ except ImportError:
 
 SCORE = 2000
 SEEDS = (101, 102, 103)  # never used in tuning
-MOST_STEPS = 250_000  # a seed that has not scored by then has failed, and counts as endless
+MOST_STEPS = 1_000_000  # the default; a seed that has not scored by then counts as endless
 LIBRARIES = {"sb3": "Stable-Baselines3", "sbx": "SBX"}
 RANDOM_STEPS = 10_000
 

@@ -134,12 +134,13 @@ _EVERY_FRAME = {
 }
 
 
-def _is_big(s: Situation) -> bool:
-    return s.actions >= 30 or (s.actions >= 6 and s.decisions / s.finer >= 1000)
-
-
 def _is_small_walker(s: Situation) -> bool:
-    return 3 <= s.actions <= 12 and s.decisions >= 500 and not _is_big(s)
+    brief = s.decisions / s.finer < 1000
+    return 3 <= s.actions <= 12 and s.decisions >= 500 and (s.actions < 6 or brief)
+
+
+def _is_big(s: Situation) -> bool:
+    return s.actions >= 30 or (s.actions >= 6 and s.decisions >= 1000 and not _is_small_walker(s))
 
 
 def _is_a_long_walk(s: Situation) -> bool:
