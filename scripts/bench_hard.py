@@ -26,6 +26,14 @@ def cpu_seconds() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
+def score_unseen(source: Path, episodes: int) -> dict[str, Any]:
+    unseen = competitor.evaluate(source, episodes=episodes, seed=FIRST_UNSEEN)
+    kept = {n: round(unseen[n], 2) for n in UNSEEN if n in unseen}
+    if unseen["score_by"] != "return":
+        kept |= {"score_by": unseen["score_by"], "scores": np.round(unseen["scores"], 1).tolist()}
+    return kept
+
+
 def measure(line: str, run: Path, episodes: int) -> dict[str, Any]:
     resumed, before = (run / "checkpoint.json").exists(), cpu_seconds()
     if resumed:
@@ -36,16 +44,12 @@ def measure(line: str, run: Path, episodes: int) -> dict[str, Any]:
     cpu = None if resumed else round(cpu_seconds() - before)
     status, names = competitor.Run(run).status(), ("steps", "seconds", "actor", "solved")
     rows = tables.read(run / tables.VALIDATIONS)
-    unseen = competitor.evaluate(run, episodes=episodes, seed=FIRST_UNSEEN)
-    kept = {n: round(unseen[n], 2) for n in UNSEEN if n in unseen}
-    if unseen["score_by"] != "return":
-        kept |= {"score_by": unseen["score_by"], "scores": np.round(unseen["scores"], 1).tolist()}
     return {
         "line": line,
         "run": run.name,
         "cpu_seconds": cpu,
         **{name: status[name] for name in ("seconds", "steps", "updates")},
-        "unseen": kept,
+        "unseen": score_unseen(run, episodes),
         "episodes": episodes,
         "curve": {
             name: [round(float(row[name]), 2) for row in rows]

@@ -1,8 +1,6 @@
-"""Put a run of `bench_hard.py` into the zoo, and draw the curves of all that are there.
+"""Put a run of `bench_hard.py` into the zoo, and draw the curves of all that are there."""
 
-python scripts/ship.py [RUN ...]
-"""
-
+import argparse
 import json
 import shlex
 import shutil
@@ -10,7 +8,7 @@ import sys
 from pathlib import Path
 
 import tomli_w
-from bench_hard import RESULTS
+from bench_hard import RESULTS, score_unseen
 from matplotlib.figure import Figure
 
 import competitor
@@ -20,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 HOME = ROOT / "competitor" / "zoo"
 
 
-def ship(run: competitor.Run, result: dict) -> None:
+def ship(run: competitor.Run, result: dict, alone: bool) -> None:
     task, *words = shlex.split(result["line"])
     given = {flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)}
     given.pop("time-limit", None)
@@ -32,7 +30,12 @@ def ship(run: competitor.Run, result: dict) -> None:
     else:
         sys.exit(f"{run.path} had flags beside --config. Train it from a whole recipe.")
     (folder := HOME / task).mkdir(exist_ok=True)
-    shutil.copy(run.agent_path("best"), folder / zoo.AGENT)
+    if alone:
+        _, step = max(zip(result["curve"]["actor"], result["curve"]["steps"], strict=True))
+        run.agent(int(step)).save(folder / zoo.AGENT)
+        result = result | {"unseen": score_unseen(folder / zoo.AGENT, result["episodes"])}
+    else:
+        shutil.copy(run.agent_path("best"), folder / zoo.AGENT)
     (folder / zoo.RECIPE).write_text(text)
     card = {"agent": str(competitor.load(folder / zoo.AGENT)), "results": [result]}
     storage.write_json(folder / zoo.CARD, "zoo card", card)
@@ -56,9 +59,13 @@ def draw() -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", type=Path, metavar="RUN")
+    parser.add_argument("--alone", action="store_true", help="its best actor, as that is smaller")
+    options = parser.parse_args()
     results = {row["run"]: row for row in map(json.loads, RESULTS.read_text().splitlines())}
-    for path in map(Path, sys.argv[1:]):
-        ship(competitor.Run(path), results[path.name])
+    for path in options.runs:
+        ship(competitor.Run(path), results[path.name], options.alone)
     draw()
 
 

@@ -189,7 +189,7 @@ class RunSettings(HeadSettings, MemorySettings, NoiseSettings):
     vote: str = setting("blend", "how the ensemble's critics choose", choices=VOTES)
     validate_interval: int | None = setting(
         None,
-        "steps between validations (default: a tenth of --steps, from 2000 to 25000)",
+        "steps between validations (default: mostly a tenth of --steps, from 2000 to 25000)",
         low=1,
         resumable=True,
     )

@@ -74,7 +74,10 @@ def settings_of(source: str, with_memory: bool, given: Mapping[str, Any]) -> dic
     kin = [name for name, one in registry.built_in().items() if (one.chooses, one.shares) == kind]
     plain = [name for name in kin if not registry.find(name).claims]
     keeps = "algo" in old and (newest.choice or old["algo"] not in plain)
-    algo = given.get("algo", old["algo"] if keeps else kin[0])
+    # A file does not name its learner, but a batch-normed critic is stored without LayerNorm.
+    normed = not old and newest.critic and actor.layer_norm and not newest.critic.spec.layer_norm
+    likely = [name for name in kin if normed and name not in plain] or kin
+    algo = given.get("algo", old["algo"] if keeps else likely[0])
     if keeps and "algo" not in given and algo not in (*registry.built_in(), *registry.installed()):
         raise SettingsError(
             f"{source} was trained by --algo {algo}, which is not installed. Install it, or go on "

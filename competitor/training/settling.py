@@ -91,6 +91,11 @@ def _new(p: Plan, env: LeasedEnv, workers: int) -> Design:
     if flat and defaults.pop("pixels", None) and "pixels" not in p.given:
         p.notes.append(f"{flag(flat[0])} does not suit an encoder, so pictures are flattened.")
     p.config = Config.of(p.given, defaults)
+    if "action_repeat" not in chosen and p.config.run.action_repeat < asked["action_repeat"]:
+        p.notes.append(
+            "A run this long decides at every frame. For the preset's frame skip, add "
+            f"--action-repeat {asked['action_repeat']}."
+        )
     refuse_idle(p.config, p.given, bool(p.origin and p.origin["memory"]))
     designed = design(env, p.config, p.pipeline)
     p.notes += cautions.about_env(env, p.config, designed.pipeline)

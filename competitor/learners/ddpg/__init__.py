@@ -15,7 +15,10 @@ class DDPGSettings(ActorSettings, ReplaySettings):
 
     # Networks
     critic_hidden: int | None = setting(
-        None, "units in each of the critics' hidden layers (default: --hidden)", low=1, high=4096
+        None,
+        "units in each of the critics' hidden layers (default: --hidden; 256 in long tqc runs)",
+        low=1,
+        high=4096,
     )
     deviation: float | None = setting(
         None,
@@ -126,8 +129,7 @@ _EVERY_FRAME = {
     "tau": 0.1,
     "critic_hidden": 256,
     "foresight": 3.0,
-    "updates_per_step": 0.35,
-    "run_ahead": 1,
+    "run_ahead": 3,
     "halve_at": 50_000,
     "averaging": 2000,
     "validate_interval": 50_000,
@@ -144,7 +146,9 @@ def _is_big(s: Situation) -> bool:
 
 
 def _is_a_long_walk(s: Situation) -> bool:
-    return _is_small_walker(s) and not s.workers and s.steps >= 250_000
+    """Demonstrations were recorded at some frame skip, most likely the preset's."""
+    otherwise = s.workers or {"hindsight", "demonstrations"} & {*s.given}
+    return _is_small_walker(s) and s.steps >= 250_000 and not otherwise
 
 
 def _repays_its_cost(s: Situation) -> bool:
@@ -152,7 +156,7 @@ def _repays_its_cost(s: Situation) -> bool:
     taken to be dear."""
     dear = s.workers > 0 and _is_small_walker(s) and s.steps >= 20_000
     big = _is_big(s) and s.steps >= 50_000
-    return (dear or big or _is_a_long_walk(s)) and not _OF_DDPG & {*s.given}
+    return _is_a_long_walk(s) or ((dear or big) and not _OF_DDPG & {*s.given})
 
 
 def _by_body(s: Situation) -> dict[str, Any]:

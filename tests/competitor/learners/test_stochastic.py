@@ -177,15 +177,18 @@ def test_on_farms_it_is_the_default_for_a_small_walker_too():
         ({}, "tqc", 1),
         ({"action_repeat": 1}, "tqc", 1),  # which does not make it a big body
         ({"action_repeat": 2}, "tqc", 2),
+        ({"noise": 0.2}, "tqc", 1),  # so that a sweep over it compares one learner
         ({"steps": 200_000}, "ddpg", 2),
         ({"algo": "ddpg"}, "ddpg", 2),
     ],
 )
-def test_a_long_run_of_a_small_walker_decides_at_every_frame(tmp_path, change, algo, skip):
+def test_a_long_run_of_a_small_walker_decides_at_every_frame(tmp_path, capsys, change, algo, skip):
     options = {"callbacks": Stop(), "workers": 1, **change}
     run = competitor.train("Walker2DBulletEnv-v0", tmp_path / "run", **options)
     learner = run.config.learner
     assert (run.config.run.algo, run.pipeline.skip) == (algo, skip)
+    said = "decides at every frame" in "".join(capsys.readouterr())
+    assert said == (skip == 1 and "action_repeat" not in change)
     assert (learner.deviation, learner.wary, learner.foresight > 0) == (None, False, algo == "tqc")
 
 
@@ -221,3 +224,9 @@ def test_critics_with_foresight_learn_each_change_beside_the_value(fused):
     heir.adopt(Member(None, learner.networks()["actor"], critic))
     outputs = heir.critics(asked)[0, 0].tolist()
     assert outputs == pytest.approx([value] * 16 + [0, 0], abs=1e-5)
+
+
+def test_a_run_that_starts_from_its_agent_file_has_it_as_its_learner(tmp_path):
+    options = {"callbacks": Stop(), "workers": 1, "init_from": "zoo:HalfCheetahBulletEnv-v0"}
+    run = competitor.train("HalfCheetahBulletEnv-v0", tmp_path / "run", **options)
+    assert (run.config.run.algo, run.pipeline.skip, run.config.learner.discount) == ("tqc", 1, 0.98)
