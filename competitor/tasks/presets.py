@@ -74,8 +74,9 @@ _TRAINING_ONLY = {
 }
 # Seconds that a frame may take in scoring. OpenSim can spend minutes on one of a running gait.
 _PATIENCE = {r"Osim(Run|Prosthetics)-v0": 1800.0}
-# A score that a body stuck in a poor gait stays below. A cheetah on its back earns up to 3,000.
-_ABOVE_TRAPS = {r"HalfCheetah-v\d+": 3600.0}
+# A score that a body stuck in a poor gait stays below. MuJoCo's cheetah earns up to 3,000 on its
+# back, and PyBullet's has a gait that levels off just under 2,000.
+_ABOVE_TRAPS = {r"HalfCheetah-v\d+": 3600.0, "HalfCheetahBulletEnv-v0": 2100.0}
 
 
 def _look_up(table: Mapping[str, Any], env_id: str, default: Any) -> Any:
