@@ -71,7 +71,7 @@ def test_the_runner_runs_on_the_twin():
 @needs_opensim
 def test_the_prosthetic_walker_lasts_round_1_on_the_twin():
     agent = competitor.load("zoo:OsimProsthetics-v0")
-    assert agent.play(gymnasium.make(agent.task.id, engine="twin"), seed=0).reward > 2250
+    assert agent.play(gymnasium.make(agent.task.id, engine="twin"), seed=0).reward > 2380
 
 
 @needs_opensim

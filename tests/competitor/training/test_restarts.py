@@ -105,3 +105,10 @@ def test_a_stall_is_judged_by_the_registered_threshold_unless_the_task_is_change
     assert "".join(capfd.readouterr()).count("with --stuck-below 475") == 1
     run = competitor.train(env, tmp_path / "cut", steps=60, max_episode_length=9, **small)
     assert run.config.run.stuck_below is None
+
+
+@pytest.mark.parametrize(("body", "floor"), [("HalfCheetah", 2100), ("Hopper", 1250)])
+def test_a_body_with_a_known_poor_gait_must_rise_above_it(tmp_path, body, floor):
+    small = {"hidden": 8, "warmup": 10, "workers": 1, "ace": 0, "validate_episodes": 1}
+    run = competitor.train(f"{body}BulletEnv-v0", tmp_path / "run", steps=20, **small)
+    assert run.config.run.stuck_below == floor
