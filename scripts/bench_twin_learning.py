@@ -35,16 +35,29 @@ def cpu_seconds() -> float:
 
 
 def score(
-    source: str, seed: int, episodes: int, pick: str | None = None, workers: int = 1, **args: Any
+    source: str,
+    seed: int,
+    episodes: int,
+    pick: str | None = None,
+    workers: int = 1,
+    look_ahead: int | None = None,
+    **args: Any,
 ) -> dict[str, Any]:
     trained = competitor.load(source).task.args
     start = cpu_seconds()
     found = competitor.evaluate(
-        source, episodes=episodes, seed=seed, pick=pick, env_args=args, workers=workers
+        source,
+        episodes=episodes,
+        seed=seed,
+        pick=pick,
+        env_args=args,
+        workers=workers,
+        look_ahead=look_ahead,
     )
     return {
         "agent": found["agent"].rpartition(": ")[2],
         "args": {key: trained[key] for key in TASK_ARGUMENTS if key in trained} | args,
+        **({} if look_ahead is None else {"look_ahead": look_ahead}),
         "first_seed": seed,
         "mean": round(found["mean"], 2),
         "std": round(found["std"], 2),
@@ -106,6 +119,7 @@ def main() -> None:
     scoring.add_argument("--episodes", type=int, default=5)
     scoring.add_argument("--obstacles", type=int)
     scoring.add_argument("--pick")
+    scoring.add_argument("--look-ahead", type=int)
     scoring.add_argument("--workers", type=int, default=1)
     options, words = parser.parse_known_args()
     if options.command == "train":
@@ -119,7 +133,7 @@ def main() -> None:
     else:
         args = {} if options.obstacles is None else {"max_obstacles": options.obstacles}
         played = options.run, options.seed, options.episodes, options.pick, options.workers
-        line = score(*played, engine=options.engine, **args)
+        line = score(*played, options.look_ahead, engine=options.engine, **args)
     text = json.dumps({"name": options.name, **line})
     print(text)
     with options.results.open("a") as file:

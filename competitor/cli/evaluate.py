@@ -5,13 +5,14 @@ import shlex
 import statistics
 from argparse import ArgumentParser, Namespace
 
-from competitor.cli.options import add_agent, add_opponent, add_simulators, keywords
+from competitor.cli.options import add_agent, add_look_ahead, add_opponent, add_simulators, keywords
 from competitor.figures import RETURN, short
 from envfarm.commandline import printable
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_agent(parser)
+    add_look_ahead(parser)
     add_opponent(parser)
     add = parser.add_argument
     add("--episodes", default=10, metavar="N", help="(default: %(default)s)")

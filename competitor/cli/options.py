@@ -62,6 +62,15 @@ def add_opponent(parser: ArgumentParser) -> None:
     parser.add_argument("--opponent", metavar="WHO", help=f"in a game: {WHO}")
 
 
+def add_look_ahead(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--look-ahead",
+        metavar="N",
+        help="on OsimRun-v0, play each step on the twin first, to avoid falls, "
+        "and try N quicker ones",
+    )
+
+
 def add_farm(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--farm",

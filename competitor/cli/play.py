@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from competitor.cli.options import add_agent, add_opponent, keywords
+from competitor.cli.options import add_agent, add_look_ahead, add_opponent, keywords
 from competitor.errors import CompetitorError
 from competitor.figures import short
 from envfarm.commandline import between
@@ -18,6 +18,7 @@ _OFFER = "To film it without a display, add `--video agent.mp4` (or .gif)."
 
 def add_options(parser: ArgumentParser) -> None:
     add_agent(parser)
+    add_look_ahead(parser)
     add_opponent(parser)
     add = parser.add_argument
     add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif; needs no display")
@@ -59,6 +60,7 @@ def run(arguments: Namespace) -> None:
 
     a = arguments
     choice = choose(a.source, a.pick, a.env, keywords(a)["env_args"])
+    agent = choice.agent.repeating(a.action_repeat).looking_ahead(a.look_ahead)
     who = contender(a.opponent) if a.opponent else None
     video = Video(a.video, a.size) if a.video else None
     if a.camera or a.size:
@@ -76,13 +78,12 @@ def run(arguments: Namespace) -> None:
         ):
             rate = frame_rate(env) * a.speed
             for seed in seeds_for(seats_against(who, env) if who else [0, 1], a.seed, a.episodes):
-                episode = choice.agent.play(
+                episode = agent.play(
                     env,
                     realtime=not video,
                     noise_level=a.noise_level,
                     speed=a.speed,
                     seed=seed,
-                    action_repeat=a.action_repeat,
                     on_step=(lambda: video.frame(env.render, rate)) if video else None,
                 )
                 end = "lasted" if env.game or episode.end == "timed out" else f"{episode.end} after"

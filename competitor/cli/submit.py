@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from competitor.cli.options import add_agent, add_farm, keywords
+from competitor.cli.options import add_agent, add_farm, add_look_ahead, keywords
 from submissions import defaults
 
 
@@ -38,6 +38,7 @@ def add_options(parser: ArgumentParser) -> None:
         help=f"to play here first (default: 1; for myochallenge, {defaults.REHEARSAL_EPISODES})",
     )
     add_agent(parser)
+    add_look_ahead(parser)
     add_farm(parser)
 
 

@@ -14,6 +14,7 @@ from competitor.errors import CompetitorError
 from competitor.evaluation.arena import MAX_EPISODES, open_arena
 from competitor.evaluation.contenders import Who, contender, results, seats_against, seeds_for
 from competitor.figures import RATING, RETURN, of_kind
+from competitor.rollout.actors import Actor, LookingAhead
 from competitor.rollout.bout import SUCCEEDED, TIMED_OUT
 from competitor.rollout.fit import names_of
 from competitor.rollout.logbook import bind
@@ -46,6 +47,7 @@ def evaluate(
     film: bool = True,
     player: str | None = None,
     opponent: Who | None = None,
+    look_ahead: int | None = None,
 ) -> dict[str, Any]:
     """Play a run's agent, or an agent file, on the seeds from `seed` upwards, without noise.
 
@@ -53,12 +55,18 @@ def evaluate(
     `env` and `wrappers` are as for `train`, and by default are those of training.
     `record` is a new folder for the whole episodes, and a `film` of how the worst ones ended.
     In a game, the `opponent` is by default its own scripted player, or else a random one.
+    `look_ahead` is as in `Agent.looking_ahead`.
     """
     episodes = number("--episodes", episodes, int, 1, MAX_EPISODES)
     seed = number("--seed", seed, int, 0, 2**62)
     choice = choose(source, pick, env, env_args, wrappers, player)
     agent, who = choice.agent, None if opponent is None else contender(opponent)
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
+    actor = Actor()
+    if look_ahead is not None:
+        from competitor.rollout.lookahead import tries_for  # the twin
+
+        actor = LookingAhead(tries=tries_for(choice.task, pipeline, agent.policy, look_ahead))
     if record is not None:
         refuse_occupied(Path(record))
     s = Run(source).current.run if os.path.isdir(source) else RunSettings()
@@ -76,7 +84,9 @@ def evaluate(
             held.callback(recording.save)
         seeds = seeds_for(seats_against(who, arena.env) if who else [0, 1], seed, episodes)
         casts = dict.fromkeys(seeds, Cast(who)) if who else None
-        trial = arena.play(agent.policy, seeds, score_by=score_by, keep=keep, casts=casts)
+        trial = arena.play(
+            agent.policy, seeds, score_by=score_by, keep=keep, casts=casts, actor=actor
+        )
         game = arena.env.game
     if recording and recording.episodes and film:
         from competitor.evaluation import endings  # ffmpeg

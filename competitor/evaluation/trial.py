@@ -50,6 +50,7 @@ class Trial:
         score_by: str = figures.RETURN,
         keep: Callable[[int, list[Chunk]], None] | None = None,
         casts: Mapping[int, Cast] | None = None,
+        actor: Actor | None = None,
     ) -> None:
         """`appraise` and `film` are as in `Start`. Only the first episode is filmed.
 
@@ -58,6 +59,7 @@ class Trial:
         """
         self.policy, self._score_by, self._keep = policy, score_by, keep
         self._appraise, self._film, self._casts = appraise, film, casts or {}
+        self._actor = actor or Actor()
         self.faults: list[str] = []
         self._waiting = deque((seed, ATTEMPTS) for seed in seeds)
         self._playing: dict[Job, tuple[int, int]] = {}
@@ -137,7 +139,7 @@ class Trial:
             return None
         seed, attempts = self._waiting.popleft()
         wanted = self._appraise, self._film, bool(self._keep), self._casts.get(seed, Cast())
-        start = Start(seed, Actor(), *wanted)
+        start = Start(seed, self._actor, *wanted)
         job = Job(self.policy, start, None)
         self._film = False  # also for a second attempt, in case drawing is what failed
         self._playing[job] = seed, attempts

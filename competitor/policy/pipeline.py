@@ -150,4 +150,7 @@ class Controller:
         if not np.isfinite(frame).all():
             names = np.array(self.pipeline.layout.names)[~np.isfinite(frame)]
             raise LayoutError(f"The observation is NaN or infinite at {', '.join(names[:5])}.")
+        return self._choose(frame)
+
+    def _choose(self, frame: np.ndarray) -> np.ndarray:
         return self.policy(self._window.push(frame))

@@ -113,6 +113,15 @@ class Sampled(Epsilon):
 
 
 @dataclass(frozen=True)
+class LookingAhead(Actor):
+    """The program gives it a `Planner`, since that needs raw observations."""
+
+    kind = "look-ahead"
+
+    tries: int = 0
+
+
+@dataclass(frozen=True)
 class ParameterNoise(Actor):
     """One nudge to the actor's weights, held for an episode (arXiv 1706.01905)."""
 
@@ -155,7 +164,7 @@ def _nudged(actor: Weights, nudge: dict[str, np.ndarray]) -> Weights:
 @cache
 def _find(kind: str) -> type[Actor]:
     """Among ours, and those that the farm's operator installed."""
-    for ours in (Actor, ActionNoise, Stochastic, Epsilon, Sampled, ParameterNoise):
+    for ours in (Actor, ActionNoise, Stochastic, Epsilon, Sampled, LookingAhead, ParameterNoise):
         if ours.kind == kind:
             return ours
     for installed in entry_points(group=GROUP, name=kind):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from competitor.policy.ace import Ensemble
-from competitor.rollout.actors import at_random
+from competitor.rollout.actors import LookingAhead, at_random
 from competitor.rollout.bout import TERMINAL, WHOLE
 from competitor.rollout.double import Double
 from competitor.rollout.herd import Herd
@@ -138,6 +138,11 @@ class Rollout:
         return Double(self._seat, game, self._pipeline, self._setup.shaping, self._decider(start))
 
     def _decider(self, start: Start) -> Callable[[np.ndarray], np.ndarray]:
+        if isinstance(start.actor, LookingAhead) and (policy := self._policy):
+            from competitor.rollout.lookahead import Planner  # the twin
+
+            planner = Planner(self._pipeline, policy, start.actor.tries)
+            return lambda window: planner.decide(self._runner.bout.frame)
         act = start.actor.begin(self._rng)
         draw = at_random(self._pipeline.scale.size, start.hold, self._rng)
         return lambda window: act(self._policy, window) if self._policy else draw()

@@ -12,9 +12,10 @@ from competitor import storage
 from competitor.errors import AgentError
 from competitor.figures import short
 from competitor.policy.ace import Ensemble
-from competitor.policy.pipeline import Controller, Pipeline
+from competitor.policy.pipeline import MAX_SKIP, Controller, Pipeline
 from competitor.policy.seats import for_player, has_roles
 from competitor.policy.task import Task
+from competitor.settings import number
 from envfarm.envs.ids import PLAYER
 
 if TYPE_CHECKING:
@@ -69,6 +70,17 @@ class Agent(Controller):
         own = for_player(self.pipeline, self.policy, names.index(name))
         return Agent(*own, replace(self.task, args=self.task.args | {PLAYER: name}), self.score)
 
+    def repeating(self, frames: int | None) -> "Agent":
+        """With another frame skip, if one is given."""
+        if frames is None:
+            return self
+        pipeline = replace(self.pipeline, skip=number("--action-repeat", frames, int, 1, MAX_SKIP))
+        return Agent(pipeline, self.policy, self.task, self.score)
+
+    def looking_ahead(self, tries: int | None) -> "Agent":
+        """The same runner, trying this many plans at a time on the twin. None changes nothing."""
+        return self if tries is None else _LookingAhead(self, tries)
+
     def __str__(self) -> str:
         steps = [member.step for member in self.policy.members]
         text = f"the actor of step {steps[0]}"
@@ -111,6 +123,22 @@ class Agent(Controller):
             if action.shape != (pipeline.scale.size,) or not np.isfinite(action).all():
                 raise storage.Damaged("its networks give no usable action")
             return cls(pipeline, policy, Task.from_data(content["task"]), content["score"])
+
+
+class _LookingAhead(Agent):
+    def __init__(self, agent: Agent, tries: int) -> None:
+        from competitor.rollout.lookahead import Planner, tries_for  # the twin
+
+        super().__init__(agent.pipeline, agent.policy, agent.task, agent.score)
+        tries = tries_for(self.task, self.pipeline, self.policy, tries)
+        self._planner = Planner(self.pipeline, self.policy, tries)
+
+    def reset(self) -> None:
+        super().reset()
+        self._planner.reset()
+
+    def _choose(self, frame: np.ndarray) -> np.ndarray:
+        return self._planner.decide(frame)
 
 
 def _refuse_foreign(path: Path) -> None:

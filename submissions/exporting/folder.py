@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,10 +10,9 @@ from typing import Any
 
 from competitor import storage, zoo
 from competitor.errors import CompetitorError, SettingsError
-from competitor.policy.pipeline import MAX_SKIP, Pipeline
+from competitor.policy.pipeline import Pipeline
 from competitor.runs.agent import Agent
 from competitor.runs.choice import Choice, choose
-from competitor.settings import number
 from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 from submissions.defaults import CHECK_EPISODES, FORMS
@@ -81,10 +79,7 @@ def export(
 
 def repeating(agent: Agent, frames: int | None) -> Agent:
     """The agent with another frame skip, if one is given."""
-    if frames is None:
-        return agent
-    pipeline = replace(agent.pipeline, skip=number("--action-repeat", frames, int, 1, MAX_SKIP))
-    return Agent(pipeline, agent.policy, agent.task, agent.score)
+    return agent.repeating(frames)
 
 
 def require_graph(pipeline: Pipeline) -> None:

@@ -20,7 +20,6 @@ from envfarm.net.address import Farms
 from envfarm.net.keys import KeyFile
 from submissions import tokens
 from submissions.defaults import MAX_EPISODES, MAX_SEED, PATIENCE
-from submissions.exporting.folder import repeating
 from submissions.exporting.manifest import checksum
 from submissions.journal import Journal
 from submissions.sending.entry import Entry, Target
@@ -52,6 +51,7 @@ def submit(
     env_args: Mapping[str, Any] | None = None,
     wrappers: Any = None,
     action_repeat: int | None = None,
+    look_ahead: int | None = None,
     farm: Farms | None = None,
     key_file: KeyFile = None,
     allow_mismatch: bool = False,
@@ -72,7 +72,8 @@ def submit(
     else:
         chosen = choose(path, pick, env, env_args, wrappers)
         agent, label = chosen.agent, chosen.label
-    agent = repeating(agent, action_repeat)
+    agent = agent.repeating(action_repeat).looking_ahead(look_ahead)
+    label += "" if look_ahead is None else f", with --look-ahead {look_ahead}"
 
     def choice() -> Choice:
         return (chosen or choose(path, pick, env, env_args, wrappers))._replace(agent=agent)

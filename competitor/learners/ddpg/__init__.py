@@ -135,6 +135,8 @@ _EVERY_FRAME = {
     "averaging": 2000,
     "validate_interval": 50_000,
 }
+# One leg cannot stand still for long, but with a short view it takes a fall now and then for speed.
+_ONE_LEG = {"discount": 0.99, "n_step": 3}
 
 
 def _is_small_walker(s: Situation) -> bool:
@@ -162,7 +164,9 @@ def _repays_its_cost(s: Situation) -> bool:
 
 def _by_body(s: Situation) -> dict[str, Any]:
     if _is_small_walker(s):
-        return _EVERY_FRAME if _is_a_long_walk(s) else _BOLDER
+        if not _is_a_long_walk(s):
+            return _BOLDER
+        return _EVERY_FRAME | (_ONE_LEG if s.actions == 3 else {})
     if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand
         return _by_length(s) | _BOLDER | {"n_step": 2, "actor_lr": 3e-4}
     if s.actions >= 30:  # other muscles, whose many features make a wide critic dear

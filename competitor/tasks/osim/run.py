@@ -16,22 +16,22 @@ LOWEST_PELVIS = 0.65  # m
 LIGAMENT_WEIGHT = 1e-7
 MOST_OBSTACLES = 20
 
-_JOINTS = ("hip_r", "knee_r", "ankle_r", "hip_l", "knee_l", "ankle_l")
+JOINTS = ("hip_r", "knee_r", "ankle_r", "hip_l", "knee_l", "ankle_l")
 _BODIES = ("head", "pelvis", "torso", "toes_l", "toes_r", "talus_l", "talus_r")
-_PSOAS = ("iliopsoas_l", "iliopsoas_r")
+PSOAS = ("iliopsoas_l", "iliopsoas_r")
 _SOLES = ("r_heel", "l_heel", "r_toe", "l_toe")
 _NONE_AHEAD = (100.0, 0.0, 0.0)
 
 # Spelled as the same values are in the nested observation of `OsimProsthetics-v0`.
 _PROBED = (
     *(f"joint_{kind}.ground_pelvis[{i}]" for kind in ("pos", "vel") for i in range(3)),
-    *(f"joint_{kind}.{joint}[0]" for kind in ("pos", "vel") for joint in _JOINTS),
+    *(f"joint_{kind}.{joint}[0]" for kind in ("pos", "vel") for joint in JOINTS),
     *(f"misc.mass_center_{kind}[{i}]" for kind in ("pos", "vel") for i in range(2)),
     *(f"body_pos.{body}[{i}]" for body in _BODIES for i in range(2)),
 )
-_NAMES = (
+NAMES = (
     *_PROBED,
-    *(f"strength.{muscle}" for muscle in _PSOAS),
+    *(f"strength.{muscle}" for muscle in PSOAS),
     *(f"obstacle.{part}" for part in ("distance", "height", "radius")),
 )
 
@@ -88,30 +88,38 @@ class Run(MuscleEnv):
             _SOLES,
         )
         self._harden(push, vary_strength, knee_penalty, chatter_penalty)
-        self.observation_names = list(_NAMES)
-        self.observation_space = Box(-np.inf, np.inf, (len(_NAMES),), np.float64)
+        self.observation_names = list(NAMES)
+        self.observation_space = Box(-np.inf, np.inf, (len(NAMES),), np.float64)
         self.obstacles: list[Obstacle] = []
         self._obstacle_count = count
         self._read = self.simulation.probe(_PROBED)
         self._ligaments = self.simulation.probe(
             [f"forces.{limit}[0]" for limit in self.simulation.limit_names]
         )
-        self._psoas = [self.action_names.index(name) for name in _PSOAS]
+        self._psoas = [self.action_names.index(name) for name in PSOAS]
 
     def _begin(self) -> np.ndarray:
         rng = self.np_random
         drawn, size = draw_obstacles(rng, self._obstacle_count), self._size
-        self.obstacles = [Obstacle(x, size * y, size * radius) for x, y, radius in drawn]
-        self.simulation.place_balls(self.obstacles)
+        self.arrange([Obstacle(x, size * y, size * radius) for x, y, radius in drawn])
         varied = self.difficulty == 2
-        self._strengths = [max(rng.normal(1, 0.1), 0.5) if varied else 1.0 for _ in _PSOAS]
+        self.set_off([max(rng.normal(1, 0.1), 0.5) if varied else 1.0 for _ in PSOAS])
+        return self.observe()
+
+    def arrange(self, obstacles: list[Obstacle]) -> None:
+        """As many as `max_obstacles`, with the nearest first."""
+        self.obstacles = obstacles
+        self.simulation.place_balls(obstacles)
+
+    def set_off(self, psoas: list[float]) -> None:
+        """Take the first pose, with these strengths."""
+        self._strengths = psoas
         shares = self._draw_strengths()
-        shares[self._psoas] *= self._strengths
+        shares[self._psoas] *= psoas
         self.simulation.set_strengths(shares)
         self.simulation.start(equilibrate=False)
-        return self._observe()
 
-    def _observe(self) -> np.ndarray:
+    def observe(self) -> np.ndarray:
         values = self._read()
         self._x, self._height = values[1:3].tolist()
         ahead = ((x - self._x, y, r) for x, y, r in self.obstacles if x + r >= self._x)
@@ -119,7 +127,7 @@ class Run(MuscleEnv):
 
     def _judge(self) -> Step:
         before = self._x
-        observation = self._observe()
+        observation = self.observe()
         advance = self._x - before
         strain = math.hypot(*self._ligaments().tolist())
         info = {"advance": advance, "ligament_force": strain}

@@ -47,6 +47,7 @@ class Twin:
             name: np.ctypeslib.as_array(getattr(self._state, name))
             for name, _ in native.State._fields_
         }
+        self._whole = np.frombuffer(memoryview(self._state), np.uint8)
         self.leaves = [Leaf(path, place.shape) for path, place in self._readings.places.items()]
         self._excitations = self.state["excitation"][: len(self.muscle_names)]
         self._strengths = np.ones(len(self.muscle_names))
@@ -106,6 +107,14 @@ class Twin:
                 )
         self.frames += 1
         self.measure()
+
+    def save(self) -> tuple[np.ndarray, int]:
+        return self._whole.copy(), self.frames
+
+    def restore(self, saved: tuple[np.ndarray, int]) -> None:
+        """The readings stay as they are until the next `advance` or `measure`."""
+        self._whole[:], self.frames = saved
+        self.running = True
 
     @property
     def jumps(self) -> int:
