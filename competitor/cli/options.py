@@ -66,8 +66,8 @@ def add_look_ahead(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--look-ahead",
         metavar="N",
-        help="on OsimRun-v0, play each step on the twin first, to avoid falls, "
-        "and try N quicker ones",
+        help="on OsimRun-v0, play the next steps on the twin first: "
+        "0 only avoids falls, and N also tries that many plans for speed",
     )
 
 

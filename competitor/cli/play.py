@@ -54,13 +54,13 @@ def _size(text: str) -> tuple[int, int]:
 def run(arguments: Namespace) -> None:
     from competitor.evaluation.arena import open_to_watch
     from competitor.evaluation.contenders import contender, seats_against, seeds_for
-    from competitor.runs.choice import choose
+    from competitor.runs.choice import choose, labelled
     from competitor.video import Video
     from envfarm.envs.simulator import frame_rate
 
     a = arguments
     choice = choose(a.source, a.pick, a.env, keywords(a)["env_args"])
-    agent = choice.agent.repeating(a.action_repeat).looking_ahead(a.look_ahead)
+    agent = choice.agent.repeating(a.action_repeat).looking_ahead(a.look_ahead, choice.task)
     who = contender(a.opponent) if a.opponent else None
     video = Video(a.video, a.size) if a.video else None
     if a.camera or a.size:
@@ -70,7 +70,7 @@ def run(arguments: Namespace) -> None:
         choice = choice._replace(task=replace(choice.task, args=choice.task.args | view))
     if not video and not has_display():
         raise CompetitorError(f"There is no display to open the simulator's window on. {_OFFER}")
-    print(f"Took {choice.label}.", flush=True)
+    print(f"Took {labelled(choice.label, a.look_ahead)}.", flush=True)
     try:
         with (
             open_to_watch(choice, "rgb_array" if video else "human", who) as env,

@@ -20,7 +20,7 @@ from competitor.rollout.fit import names_of
 from competitor.rollout.logbook import bind
 from competitor.rollout.messages import Chunk
 from competitor.rollout.opponents import Cast
-from competitor.runs.choice import choose
+from competitor.runs.choice import choose, labelled
 from competitor.runs.recording import Recording, refuse_occupied
 from competitor.runs.run import Run
 from competitor.settings import number
@@ -62,7 +62,7 @@ def evaluate(
     choice = choose(source, pick, env, env_args, wrappers, player)
     agent, who = choice.agent, None if opponent is None else contender(opponent)
     pipeline = replace(agent.pipeline, skip=action_repeat or agent.pipeline.skip)
-    actor = Actor()
+    actor, choice = Actor(), choice._replace(label=labelled(choice.label, look_ahead))
     if look_ahead is not None:
         from competitor.rollout.lookahead import tries_for  # the twin
 

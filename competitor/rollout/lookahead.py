@@ -1,12 +1,11 @@
 """Chooses a runner's actions by playing them ahead on the twin.
 
 An actor is trained to please its critics, so they can seldom tell its fatal steps from its good
-ones. The twin can. A plan is an actor and a nudge to each of its next actions. It is carried on
+ones. The twin can. A plan is a nudge to each of the agent's next actions. It is carried on
 between decisions, and improved by trying variations (predictive sampling, arXiv 2212.00541).
 """
 
 from copy import copy
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,23 +15,23 @@ from competitor.policy.pipeline import Pipeline
 from competitor.policy.task import Task
 from competitor.rollout.watchers import Value
 from competitor.settings import number
-from competitor.tasks.osim.run import NAMES
+from competitor.tasks.osim.run import CROWDED, NAMES
 from competitor.tasks.osim.shadow import Shadow, X
 from envfarm.envs import ids
-from envfarm.errors import SimulatorFault
+from envfarm.errors import EnvfarmError, SimulatorFault
 
 MOST_TRIES = 1000
-# In frames. Variations are compared over NEAR, and none is taken that falls within FAR.
+# In frames. Variations are compared over NEAR, and none is taken that is in trouble by FAR.
 EVERY, NUDGED, LONGEST_NUDGE, NEAR, FAR = 8, 24, 16, 48, 120
 NUDGE = 0.3  # its deviation, before the actor's tanh
-RESCUES = 48  # further variations, twice as bold, of a plan that falls
-HOPE = 0.15  # metres for each unit of value that the critic sees where a plan ends
+SETBACK = 0.5  # m. A plan that is worth so much less than usual is in trouble.
+HABIT = 0.1  # how quickly the usual follows
+RESCUES, BOLDNESS = 100, 4  # the most variations of a plan in trouble, and their size in nudges
+HOPE = 0.15  # metres for each unit of value that the critics see where a plan ends
 FALL = -1000.0  # m
+_WITHIN = 0.99999  # so that a full action has a finite arctanh
 
-
-class Plan(NamedTuple):
-    actor: int
-    nudges: np.ndarray  # [decisions, actions]
+Plan = np.ndarray  # [decisions, actions]
 
 
 def tries_for(task: Task, pipeline: Pipeline, policy: Ensemble, tries: object) -> int:
@@ -56,13 +55,17 @@ class Planner:
 
     def __init__(self, pipeline: Pipeline, policy: Ensemble, tries: int) -> None:
         self._pipeline, self._policy, self._tries = pipeline, policy, tries
-        self._values, self._shadow = [Value(member) for member in policy.members], Shadow()
+        self._values = [Value(member) for member in policy.members]
+        try:
+            self._shadow = Shadow()
+        except EnvfarmError as error:
+            raise AgentError(f"--look-ahead needs the twin, on either engine. {error}") from None
         self.reset()
 
     def reset(self) -> None:
         self._sight, self._rng = self._pipeline.sight(), np.random.default_rng(0)
         self._plan: Plan | None = None
-        self._age = 0
+        self._age, self._usual = 0, 0.0
 
     def decide(self, frame: np.ndarray) -> np.ndarray:
         """From a flat observation to an action in [-1, 1]."""
@@ -70,15 +73,14 @@ class Planner:
         if self._plan is None:
             shadow.begin(frame)
             shape = self._decisions(FAR), self._pipeline.scale.size
-            self._plan = Plan(0, np.zeros(shape, np.float32))
-        self._window = self._sight.push(frame)
+            self._plan = np.zeros(shape, np.float32)
+        self._window, self._x = self._sight.push(frame), float(frame[X])
         surprised = shadow.follow(frame)
         self._now = shadow.twin.save()
         if surprised or self._age % self._decisions(EVERY) == 0:
             self._plan, self._age = self._improve(self._plan), 0
-        action = self._act(self._plan, 0, self._window)
-        nudges = self._plan.nudges
-        self._plan = self._plan._replace(nudges=np.vstack([nudges[1:], 0 * nudges[:1]]))
+        action = self._act(self._window, self._plan[0])
+        self._plan = np.vstack([self._plan[1:], 0 * self._plan[:1]])
         self._age += 1
         shadow.twin.restore(self._now)
         self._advance(action)
@@ -87,45 +89,59 @@ class Planner:
         return action
 
     def _improve(self, plan: Plan) -> Plan:
-        worth = self._play(plan, FAR)
-        if worth > FALL / 2 and self._tries:
-            quicker, near = plan, self._play(plan, NEAR)
-            for _ in range(self._tries):
-                if (value := self._play(varied := self._vary(quicker, NUDGE), NEAR)) > near:
-                    quicker, near = varied, value
-            return quicker if quicker is not plan and self._play(quicker, FAR) > FALL / 2 else plan
-        for turn in range(RESCUES):
-            if worth > FALL / 2:
-                break
-            unaided = Plan(turn, 0 * plan.nudges)
-            varied = unaided if turn < self._policy.actors else self._vary(plan, 2 * NUDGE)
-            if (value := self._play(varied, FAR)) > worth:
+        worth, enough = self._play(plan, FAR), self._usual - SETBACK
+        if worth < enough:
+            plan, worth = self._rescue(plan, worth, enough)
+        elif (
+            self._tries and self._x > CROWDED
+        ):  # where one ball may hide the next, it takes no risk
+            quicker = self._quicken(plan)
+            if quicker is not plan and (value := self._play(quicker, FAR)) >= enough:
+                plan, worth = quicker, value
+        if worth > FALL / 2:
+            self._usual += (worth - self._usual) * HABIT
+        return plan
+
+    def _quicken(self, plan: Plan) -> Plan:
+        worth = self._play(plan, NEAR)
+        for _ in range(self._tries):
+            if (value := self._play(varied := self._vary(plan, NUDGE), NEAR)) > worth:
                 plan, worth = varied, value
         return plan
+
+    def _rescue(self, plan: Plan, worth: float, enough: float) -> tuple[Plan, float]:
+        """First the agent's own way, and then bold variations."""
+        for turn in range(RESCUES):
+            varied = self._vary(plan, BOLDNESS * NUDGE) if turn else 0 * plan
+            if (value := self._play(varied, FAR)) > worth:
+                plan, worth = varied, value
+            if worth >= enough:
+                break
+        return plan, worth
 
     def _vary(self, plan: Plan, deviation: float) -> Plan:
         first = self._rng.integers(self._decisions(NUDGED))
         last = first + self._rng.integers(self._decisions(LONGEST_NUDGE))
-        nudges = plan.nudges.copy()
-        nudges[first : last + 1] += self._rng.normal(0, deviation, nudges.shape[1])
-        return plan._replace(nudges=nudges)
+        varied = plan.copy()
+        varied[first : last + 1] += self._rng.normal(0, deviation, plan.shape[1])
+        return varied
 
     def _play(self, plan: Plan, frames: int) -> float:
         """How far it gets, in metres, and what it then has in prospect. A later fall is better."""
         self._shadow.twin.restore(self._now)
         sight, window = copy(self._sight), self._window
         for step in range(self._decisions(frames)):
-            if (frame := self._advance(self._act(plan, step, window))) is None:
+            if (frame := self._advance(self._act(window, plan[step]))) is None:
                 return FALL + step
             window = sight.push(frame)
         assert frame is not None
-        value = self._values[plan.actor]
-        hope = value(window, self._act(plan._replace(nudges=0 * plan.nudges), 0, window))
-        return float(frame[X]) + HOPE * hope
+        action = self._policy(window)
+        hope = sum(value(window, action) for value in self._values) / len(self._values)
+        return float(frame[X]) - self._x + HOPE * hope
 
-    def _act(self, plan: Plan, step: int, window: np.ndarray) -> np.ndarray:
-        proposed = self._policy.members[plan.actor].propose_each(window[None])[0]
-        return np.tanh(proposed + plan.nudges[step])
+    def _act(self, window: np.ndarray, nudge: np.ndarray) -> np.ndarray:
+        action = self._policy(window)
+        return np.tanh(np.arctanh(action * _WITHIN) + nudge) if nudge.any() else action
 
     def _advance(self, action: np.ndarray) -> np.ndarray | None:
         try:

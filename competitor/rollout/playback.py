@@ -29,7 +29,7 @@ def play(
     frame_limit: int | None = None,
 ) -> Episode:
     """`action_repeat` overrides the agent's frame skip. A fastenv keeps its own."""
-    fast, env, pipeline = _fastenv_within(env), Simulator(env), agent.pipeline
+    fast, env, pipeline = fastenv_within(env), Simulator(env), agent.pipeline
     if fast and action_repeat:
         raise AgentError("A fastenv has its own frame skip. Leave out `action_repeat`.")
     # As in training, a limit holds even if the env only declares it.
@@ -75,7 +75,7 @@ def _within(pipeline: Pipeline, scale: Any, decision: np.ndarray) -> np.ndarray:
     return (2 * pipeline.scale(decision) - low - high) / np.where(high > low, high - low, 1)
 
 
-def _fastenv_within(env: Any) -> FastEnv | None:
+def fastenv_within(env: Any) -> FastEnv | None:
     while env is not None and not isinstance(env, FastEnv):
         env = getattr(env, "__dict__", {}).get("env")
     return env

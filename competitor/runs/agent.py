@@ -77,9 +77,12 @@ class Agent(Controller):
         pipeline = replace(self.pipeline, skip=number("--action-repeat", frames, int, 1, MAX_SKIP))
         return Agent(pipeline, self.policy, self.task, self.score)
 
-    def looking_ahead(self, tries: int | None) -> "Agent":
-        """The same runner, trying this many plans at a time on the twin. None changes nothing."""
-        return self if tries is None else _LookingAhead(self, tries)
+    def looking_ahead(self, tries: int | None, task: Task | None = None) -> "Agent":
+        """A runner that plays its steps on the twin first, and `tries` so many quicker plans.
+
+        None changes nothing. `task` is the one to play, if not its own. Files hold no look-ahead.
+        """
+        return self if tries is None else _LookingAhead(self, tries, task or self.task)
 
     def __str__(self) -> str:
         steps = [member.step for member in self.policy.members]
@@ -126,12 +129,29 @@ class Agent(Controller):
 
 
 class _LookingAhead(Agent):
-    def __init__(self, agent: Agent, tries: int) -> None:
+    def __init__(self, agent: Agent, tries: int, task: Task) -> None:
         from competitor.rollout.lookahead import Planner, tries_for  # the twin
 
         super().__init__(agent.pipeline, agent.policy, agent.task, agent.score)
-        tries = tries_for(self.task, self.pipeline, self.policy, tries)
-        self._planner = Planner(self.pipeline, self.policy, tries)
+        self._tries = tries_for(task, self.pipeline, self.policy, tries)
+        self._planner = Planner(self.pipeline, self.policy, self._tries)
+
+    def repeating(self, frames: int | None) -> Agent:
+        return self if frames is None else super().repeating(frames).looking_ahead(self._tries)
+
+    def play(
+        self, env: Any, realtime: bool = False, noise_level: float = 0, **options: Any
+    ) -> "Episode":
+        from competitor.rollout.playback import fastenv_within
+
+        fast = fastenv_within(env)
+        skip = fast.skip if fast else options.get("action_repeat") or self.pipeline.skip
+        if noise_level or skip != self.pipeline.skip:
+            raise AgentError(
+                "Looking ahead needs the actions played as planned: without noise, and for "
+                f"{self.pipeline.skip} frames each. Leave out the noise, or the other frame skip."
+            )
+        return super().play(env, realtime, **options)
 
     def reset(self) -> None:
         super().reset()

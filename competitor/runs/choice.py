@@ -84,6 +84,10 @@ def choose(
     return Choice(agent, label, task, home, step_timeout)
 
 
+def labelled(label: str, look_ahead: int | None) -> str:
+    return label if look_ahead is None else f"{label}, with --look-ahead {look_ahead}"
+
+
 def is_same_env(first: str, second: str) -> bool:
     """Its file may have moved, and a factory need not have a name."""
     return ids.split(first)[1] == ids.split(second)[1] or any(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from competitor.errors import CompetitorError, RunError, SettingsError
-from competitor.runs.choice import Choice, choose, load
+from competitor.runs.choice import Choice, choose, labelled, load
 from competitor.runs.run import Run
 from competitor.settings import number
 from envfarm import limits
@@ -73,7 +73,7 @@ def submit(
         chosen = choose(path, pick, env, env_args, wrappers)
         agent, label = chosen.agent, chosen.label
     agent = agent.repeating(action_repeat).looking_ahead(look_ahead)
-    label += "" if look_ahead is None else f", with --look-ahead {look_ahead}"
+    label = labelled(label, look_ahead)
 
     def choice() -> Choice:
         return (chosen or choose(path, pick, env, env_args, wrappers))._replace(agent=agent)

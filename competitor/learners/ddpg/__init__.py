@@ -136,7 +136,7 @@ _EVERY_FRAME = {
     "validate_interval": 50_000,
 }
 # One leg cannot stand still for long, but with a short view it takes a fall now and then for speed.
-_ONE_LEG = {"discount": 0.99, "n_step": 3}
+_ONE_LEG = {"discount": 0.985, "n_step": 2}
 
 
 def _is_small_walker(s: Situation) -> bool:

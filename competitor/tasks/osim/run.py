@@ -15,6 +15,7 @@ MODEL = "gait9dof18musc.osim"
 LOWEST_PELVIS = 0.65  # m
 LIGAMENT_WEIGHT = 1e-7
 MOST_OBSTACLES = 20
+CROWDED = 5.0  # m, up to which obstacles may lie close together
 
 JOINTS = ("hip_r", "knee_r", "ankle_r", "hip_l", "knee_l", "ankle_l")
 _BODIES = ("head", "pelvis", "torso", "toes_l", "toes_r", "talus_l", "talus_r")
@@ -38,10 +39,10 @@ NAMES = (
 
 def draw_obstacles(rng: np.random.Generator, count: int) -> list[Obstacle]:
     """Three lie between 1 and 5 m. The rest follow at gaps of 2 to 4 m, and are sunk less."""
-    obstacles, far = [], 5.0
+    obstacles, far = [], CROWDED
     for index in range(count):
         if index < 3:
-            x, lowest = rng.uniform(1, 5), -0.25
+            x, lowest = rng.uniform(1, CROWDED), -0.25
         else:
             far += rng.uniform(2, 4)
             x, lowest = far, -0.05
@@ -96,7 +97,7 @@ class Run(MuscleEnv):
         self._ligaments = self.simulation.probe(
             [f"forces.{limit}[0]" for limit in self.simulation.limit_names]
         )
-        self._psoas = [self.action_names.index(name) for name in PSOAS]
+        self.psoas = [self.action_names.index(name) for name in PSOAS]
 
     def _begin(self) -> np.ndarray:
         rng = self.np_random
@@ -113,9 +114,9 @@ class Run(MuscleEnv):
 
     def set_off(self, psoas: list[float]) -> None:
         """Take the first pose, with these strengths."""
-        self._strengths = psoas
+        self.strengths = psoas
         shares = self._draw_strengths()
-        shares[self._psoas] *= psoas
+        shares[self.psoas] *= psoas
         self.simulation.set_strengths(shares)
         self.simulation.start(equilibrate=False)
 
@@ -123,7 +124,7 @@ class Run(MuscleEnv):
         values = self._read()
         self._x, self._height = values[1:3].tolist()
         ahead = ((x - self._x, y, r) for x, y, r in self.obstacles if x + r >= self._x)
-        return np.concatenate((values, (*self._strengths, *next(ahead, _NONE_AHEAD))))
+        return np.concatenate((values, (*self.strengths, *next(ahead, _NONE_AHEAD))))
 
     def _judge(self) -> Step:
         before = self._x

@@ -1,7 +1,5 @@
 """A twin that follows an episode of Learning to Run, from its observations alone."""
 
-from collections import deque
-
 import numpy as np
 
 from competitor.tasks.osim.engine import Ball
@@ -35,7 +33,7 @@ class Shadow:
         self.twin = self._run.simulation
         joints = self.twin.blueprint.joints
         self._coordinates = [own for name in ("ground_pelvis", *JOINTS) for own in joints[name]]
-        self._seen: deque[Ball] = deque(maxlen=REMEMBERED)
+        self._seen: list[Ball] = []
 
     def begin(self, observation: np.ndarray) -> None:
         self._seen.clear()
@@ -46,13 +44,17 @@ class Shadow:
         """Take up the observed pose. Returns whether a new obstacle has come into sight."""
         self.twin.state["position"][self._coordinates] = observation[_POSITIONS]
         self.twin.state["speed"][self._coordinates] = observation[_SPEEDS]
+        # A grader's first observation may have the last episode's strengths and obstacle.
+        self._run.strengths = observation[_STRENGTHS].tolist()
+        self.twin.state["strength"][self._run.psoas] = self._run.strengths
         distance, height, radius = observation[_OBSTACLE:].tolist()
-        x = float(observation[X]) + distance
-        if not radius or any(abs(ball.x - x) < _SAME_PLACE for ball in self._seen):
-            return False
-        self._seen.append(Ball(x, height, radius))
-        self._run.arrange([*self._seen, *[_FAR_AWAY] * (REMEMBERED - len(self._seen))])
-        return True
+        x = float(observation[X])
+        new = bool(radius) and all(abs(ball.x - x - distance) > _SAME_PLACE for ball in self._seen)
+        if new:
+            passed = [ball for ball in self._seen if ball.x + ball.radius < x]
+            self._seen = [*passed, Ball(x + distance, height, radius)][-REMEMBERED:]
+            self._run.arrange([*self._seen, *[_FAR_AWAY] * (REMEMBERED - len(self._seen))])
+        return new
 
     def advance(self, excitations: np.ndarray, frames: int) -> np.ndarray | None:
         """The observation after them, or None if it has fallen."""

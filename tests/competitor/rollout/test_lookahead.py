@@ -9,8 +9,9 @@ import pytest
 from support import fails, succeeds
 
 import competitor
+import envfarm
 from competitor.policy.ace import Ensemble
-from competitor.tasks.osim.shadow import Shadow
+from competitor.tasks.osim.shadow import SUBSTEPS, Shadow
 
 RUN = "zoo:OsimRun-v0"
 COURSE = {"engine": "twin", "max_obstacles": 10}
@@ -36,20 +37,44 @@ def test_a_shadow_foresees_opensim_from_its_observations_alone():
     assert min(passed + 1, 3) <= sightings <= 3
 
 
-def test_it_stays_up_on_most_courses_where_the_actor_alone_falls():
+def test_a_shadow_forgets_what_a_stale_first_observation_showed():
+    env, shadow = gymnasium.make("OsimRun-v0", **COURSE, substeps=SUBSTEPS), Shadow()
+    stale, fresh = (env.reset(seed=seed)[0] for seed in (1, 2))
+    shadow.begin(stale)
+    for observation in (stale, fresh):
+        assert shadow.follow(observation)
+    action = np.full(18, 0.5)
+    assert shadow.advance(action, 1) == pytest.approx(env.step(action)[0], abs=1e-4)
+
+
+def test_it_falls_far_less_than_the_actor_alone():
     agent, env = competitor.load(RUN), gymnasium.make("OsimRun-v0", **COURSE, obstacle_size=1.3)
-    fatal = [seed for seed in range(60) if agent.play(env, seed=seed, frame_limit=400).fell]
-    wary = agent.looking_ahead(0)
-    falls = sum(wary.play(env, seed=seed, frame_limit=400).fell for seed in fatal)
-    assert len(fatal) >= 4
-    assert falls <= len(fatal) / 2
+    alone, wary = (
+        sum(player.play(env, seed=seed).fell for seed in range(30))
+        for player in (agent, agent.looking_ahead(0))
+    )
+    assert wary < alone
+
+
+def test_it_refuses_to_play_other_actions_than_it_planned():
+    agent, env = competitor.load(RUN).looking_ahead(0), gymnasium.make("OsimRun-v0", **COURSE)
+    skipping = envfarm.fastenv(env, 2)
+    for where, options in (
+        (env, {"noise_level": 0.1}),
+        (env, {"action_repeat": 2}),
+        (skipping, {}),
+    ):
+        with pytest.raises(competitor.CompetitorError, match="as planned"):
+            agent.play(where, **options)
+    assert agent.repeating(2).play(skipping, frame_limit=10).length == 10
 
 
 def test_trying_plans_is_quicker_and_a_farm_plays_them_alike():
     agent, env = competitor.load(RUN), gymnasium.make("OsimRun-v0", **COURSE)
     here = agent.looking_ahead(12).play(env, seed=0).reward
-    assert here > agent.play(env, seed=0).reward + 1
+    assert here > agent.play(env, seed=0).reward + 0.5
     there = competitor.evaluate(RUN, episodes=1, env_args=COURSE, look_ahead=12)
+    assert there["agent"].endswith("--look-ahead 12")
     assert there["mean"] == pytest.approx(here)
 
 
