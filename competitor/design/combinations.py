@@ -21,6 +21,7 @@ from competitor.settings import flag
 from competitor.tasks.presets import above_traps, preset
 from envfarm.client.lease import LeasedEnv
 from envfarm.envs.actions import MOST_COMBINATIONS, ActionParts
+from envfarm.envs.simulator import frame_rate
 from envfarm.envs.spaces import action_form, action_trouble
 from envfarm.envs.views import task_count
 
@@ -57,7 +58,9 @@ def suggestions(
     elif isinstance(space, Box) and not s.pixels:
         decisions = (s.max_episode_length or env.time_limit or 0) / s.action_repeat
         finer = max(own.get("action_repeat", 1) / s.action_repeat, 1)
-        situation = Situation(math.prod(space.shape), decisions, s.steps, given, workers, finer)
+        situation = Situation(
+            math.prod(space.shape), decisions, s.steps, given, workers, finer, frame_rate(env)
+        )
         for name, algorithm in registry.built_in().items():
             if algorithm.claims and algorithm.claims(situation):
                 found["algo"] = name

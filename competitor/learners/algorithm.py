@@ -28,6 +28,7 @@ class Situation(NamedTuple):
     given: Collection[str]  # the settings that its user chose
     workers: int = 0  # that it starts with on farms
     finer: float = 1  # times as many decisions as the env's preset would make
+    rate: float = 0  # frames in a second, as the env states it
 
 
 @dataclass(frozen=True)

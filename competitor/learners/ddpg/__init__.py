@@ -135,8 +135,6 @@ _EVERY_FRAME = {
     "averaging": 2000,
     "validate_interval": 50_000,
 }
-# One leg cannot stand still for long, but with a short view it takes a fall now and then for speed.
-_ONE_LEG = {"discount": 0.985, "n_step": 2}
 
 
 def _is_small_walker(s: Situation) -> bool:
@@ -166,7 +164,7 @@ def _by_body(s: Situation) -> dict[str, Any]:
     if _is_small_walker(s):
         if not _is_a_long_walk(s):
             return _BOLDER
-        return _EVERY_FRAME | (_ONE_LEG if s.actions == 3 else {})
+        return _EVERY_FRAME | (_for_one_leg(s) if s.actions == 3 else {})
     if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand
         return _by_length(s) | _BOLDER | {"n_step": 2, "actor_lr": 3e-4}
     if s.actions >= 30:  # other muscles, whose many features make a wide critic dear
@@ -176,6 +174,11 @@ def _by_body(s: Situation) -> dict[str, Any]:
         sparing = {"updates_per_step": 0.5} if wide else {}  # its steps are cheap beside those
         return _by_length(s) | wide | sparing | _BOLDER | {"n_step": 1, "actor_lr": 3e-4}
     return _by_length(s) | _by_budget(s)
+
+
+def _for_one_leg(s: Situation) -> dict[str, Any]:
+    """It cannot stand still for long, but with under a second in view it takes falls for speed."""
+    return {"discount": 0.99, "n_step": 3} if s.rate >= 100 else {"discount": 0.985, "n_step": 2}
 
 
 def _by_budget(s: Situation) -> dict[str, Any]:

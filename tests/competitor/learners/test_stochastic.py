@@ -10,7 +10,7 @@ import submissions
 from competitor.config.config import Config
 from competitor.learners import registry
 from competitor.learners.algorithm import Situation
-from competitor.learners.ddpg import DDPGSettings
+from competitor.learners.ddpg import ALGORITHMS, DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 from competitor.policy.ace import Ensemble, Member
@@ -41,9 +41,9 @@ def test_it_learns_resumes_exports_and_is_started_from(train, toy_farm, tmp_path
     competitor.train(resume=run, steps=1000)
     submissions.export(run, tmp_path / "out", pick="ensemble", farm=toy_farm)
     assert submissions.rehearse(tmp_path / "out", TARGET, format="onnx", farm=toy_farm)["mean"] > -1
-    for name, source, algo in (("kin", run, "tqc"), ("file", run.agent_path("best"), "ddpg")):
+    for name, source in (("kin", run), ("file", run.agent_path("best"))):
         heir = train(name=name, init_from=source, steps=110, **settings)
-        assert (heir.config.run.algo, heir.config.learner.critic_hidden) == (algo, 48)
+        assert (heir.config.run.algo, heir.config.learner.critic_hidden) == ("tqc", 48)
         assert heir.agent().score > -1
 
 
@@ -230,3 +230,9 @@ def test_a_run_that_starts_from_its_agent_file_has_it_as_its_learner(tmp_path):
     options = {"callbacks": Stop(), "workers": 1, "init_from": "zoo:HalfCheetahBulletEnv-v0"}
     run = competitor.train("HalfCheetahBulletEnv-v0", tmp_path / "run", **options)
     assert (run.config.run.algo, run.pipeline.skip, run.config.learner.discount) == ("tqc", 1, 0.98)
+
+
+@pytest.mark.parametrize(("rate", "view"), [(60, (0.985, 2)), (125, (0.99, 3))])
+def test_a_hopper_looks_further_ahead_where_frames_are_brief(rate, view):
+    found = ALGORITHMS["tqc"].suits(Situation(3, 1000, 10**6, (), rate=rate))
+    assert (found["discount"], found["n_step"]) == view
