@@ -9,6 +9,7 @@ and the actor is fitted to those. A round that does not help is undone.
 import argparse
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,7 +42,7 @@ DOOMED = 12  # decisions before a fall, which small steps cannot mend
 
 @dataclass
 class Episode:
-    states: np.ndarray
+    states: Sequence[tuple[np.ndarray, int]]
     seen: np.ndarray
     actions: np.ndarray
     errors: np.ndarray  # of speed, [decisions, frames]. Their squares are the points lost.
@@ -59,12 +60,10 @@ class Body:
         names = agent.pipeline.layout.names
         self._flat = twin.probe([name.replace("pros_foot_r_0", "pros_foot_r") for name in names])
         self._pelvis = twin.probe(["body_vel.pelvis[0]", "body_pos.pelvis[1]"])
-        self._state = np.frombuffer(twin._state, np.float64)
         free, muscles = twin.blueprint.free, len(twin.muscle_names)
         counts = {"position": free, "speed": free, "activation": muscles, "fibre": muscles}
-        self._moving = np.concatenate(
-            [getattr(type(twin._state), n).offset // 8 + np.arange(c) for n, c in counts.items()]
-        )
+        self._moving = [twin.state[name][:count] for name, count in counts.items()]
+        self._splits = np.cumsum(list(counts.values()))[:-1]
         self._units = np.repeat([0.2, 1, 0.3, 0.02], list(counts.values()))
 
     def play(
@@ -74,24 +73,26 @@ class Body:
         network, rows, fell = Network(actor.weights()), [], False
         self._env.reset()
         while len(rows) < decisions and not fell:
-            state, seen = self._state.copy(), self._see()
+            state, seen = self._twin.save(), self._see()
             action = np.tanh(network(seen.astype(np.float32)[None, None])[0, 0])
             action = np.clip(action + rng.normal(0, noise, action.shape), -1, 1)
             rows.append((state, seen, action, self._act(action)))
             fell = self._pelvis()[1] < LOWEST_PELVIS
-        return Episode(*map(np.array, zip(*rows, strict=True))), fell
+        states, *columns = zip(*rows, strict=True)
+        return Episode(states, *map(np.array, columns)), fell
 
     def slopes(self, episode: Episode, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Of the next state and the errors by the state and action, and of what is seen."""
-        size, action = len(self._moving), episode.actions[step]
+        size, action = len(self._units), episode.actions[step]
 
         def outcome(nudge: np.ndarray) -> np.ndarray:
-            self._state[:] = episode.states[step]
-            self._state[self._moving] += nudge[:size] * self._units
-            self._twin.frames = step * self._pipeline.skip
+            self._twin.restore(episode.states[step])
+            changes = np.split(nudge[:size] * self._units, self._splits)
+            for part, change in zip(self._moving, changes, strict=True):
+                part += change
             self._twin.measure()
             seen, errors = self._see(), self._act(action + nudge[size:])
-            return np.concatenate([self._state[self._moving] / self._units, errors, seen])
+            return np.concatenate([np.concatenate(self._moving) / self._units, errors, seen])
 
         nudges = NUDGE * np.eye(size + len(action))
         usual = outcome(0 * nudges[0])

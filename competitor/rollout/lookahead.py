@@ -92,9 +92,7 @@ class Planner:
         worth, enough = self._play(plan, FAR), self._usual - SETBACK
         if worth < enough:
             plan, worth = self._rescue(plan, worth, enough)
-        elif (
-            self._tries and self._x > CROWDED
-        ):  # where one ball may hide the next, it takes no risk
+        elif self._tries and self._x > CROWDED:  # no risks where one ball may hide the next
             quicker = self._quicken(plan)
             if quicker is not plan and (value := self._play(quicker, FAR)) >= enough:
                 plan, worth = quicker, value

@@ -47,7 +47,7 @@ def test_a_shadow_forgets_what_a_stale_first_observation_showed():
     assert shadow.advance(action, 1) == pytest.approx(env.step(action)[0], abs=1e-4)
 
 
-def test_it_falls_far_less_than_the_actor_alone():
+def test_it_falls_less_often_than_the_actor_alone():
     agent, env = competitor.load(RUN), gymnasium.make("OsimRun-v0", **COURSE, obstacle_size=1.3)
     alone, wary = (
         sum(player.play(env, seed=seed).fell for seed in range(30))
