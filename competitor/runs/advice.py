@@ -53,10 +53,11 @@ def advise(summary: Mapping[str, Any], reproducible: bool) -> Advice:
             said.append(f"They are idle {idle:.0%} of the time too, as when {cause}.")
     elif idle > NOTABLE:
         limit = "learner"
+        on_gpu = "on cuda" in summary.get("learner", "")  # where a batch's size matters little
+        others = "" if on_gpu else " So would a smaller --batch-size, or --device cuda."
         said = [
-            f"The learner limits it: the simulators wait for it {idle:.0%} of the time, so more "
-            "of them would not help. Fewer --updates-per-step, a larger --run-ahead, a smaller "
-            "--batch-size or --device cuda would."
+            f"The learner limits it: the simulators wait for it {idle:.0%} of the time, so more of "
+            f"them would not help. Fewer --updates-per-step or a larger --run-ahead would.{others}"
         ]
     else:
         limit = "both"

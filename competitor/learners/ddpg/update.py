@@ -136,7 +136,7 @@ class DDPG(TorchLearner):
         """No return is lower than that of the worst transition repeated for ever, or higher than
         that of the best. In a long run batch-normed critics can leave that range, and their errors
         then feed on themselves."""
-        returns = batches.reward / np.maximum(1 - batches.discount, 1e-9)
+        returns = batches.reward / (1 - batches.discount).clip(min=1e-9)
         low, high = self.bounds.tolist()
         widened = [min(low, float(returns.min())), max(high, float(returns.max()))]
         self.bounds.copy_(torch.tensor(widened))

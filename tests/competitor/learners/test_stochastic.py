@@ -95,6 +95,16 @@ def test_values_that_no_rewards_could_give_do_not_reach_the_targets(fused, stray
         assert errors[0] == pytest.approx([abs(target), 3])
 
 
+def test_batches_may_be_tensors_that_numpy_cannot_read_as_on_a_gpu(monkeypatch):
+    seen = torch.zeros(1, 2, 1)
+    batches = Batches(seen, seen, torch.tensor([[2.0, -3]]), seen, torch.tensor([[0.5, 0]]))
+    settings = ALGORITHMS["tqc"].defaults | {"dropped_for_falls": 2, "fused": False}
+    learner = DDPG(DDPGSettings.pick(settings), 1, 1, seed=0)
+    monkeypatch.setattr(torch.Tensor, "__array__", lambda *_: pytest.fail("read"))
+    learner.learn(batches, np.random.default_rng(0))
+    assert learner.bounds.tolist() == [-3, 4]
+
+
 @pytest.mark.parametrize("fused", [True, False])
 @pytest.mark.parametrize(("wary", "future", "way"), [(True, 2, -1), (False, 4, 1)])
 def test_a_wary_learner_goes_by_its_lowest_critic(fused, wary, future, way):
