@@ -52,7 +52,8 @@ from envfarm.errors import EnvfarmError
 STEPS = "steps"  # a reason for the loop to end, beside STAGE, RESTART and its listeners' own
 
 # Updates between looks at the simulators. A GPU is waited for at each look, so it gets more.
-TURN_UPDATES = {"cpu": 8, "cuda": 128}
+# Longer turns make its updates cheaper still, but Humanoid then needs more of them.
+TURN_UPDATES = {"cpu": 8, "cuda": 16}
 SPARE = 4  # simulators for each episode of a validation
 MOST_SIDE_BY_SIDE = 4  # validations, which together take up to half of them
 IDLE_SECONDS = 0.1
