@@ -45,7 +45,7 @@ def ours(task: str, seed: int, folder: Path) -> dict[str, Any]:
     run = folder / f"{task}-{seed}"
     result = measuring.race(measuring.env_id(task), run, SCORE, MOST_STEPS, "--seed", seed)
     events = EventAccumulator(str(run / "tensorboard"), {"scalars": 0}).Reload()
-    # The best training episode in each 2,000 steps, which is as a rule the one without noise
+    # The best training episode in each 2,000 steps, which is as a rule the one with least noise
     best: dict[int, float] = {}
     for event in events.Scalars("train/train_reward"):
         step = math.ceil(event.step / 2000) * 2000

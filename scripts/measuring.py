@@ -82,28 +82,36 @@ def _source() -> str:
     return hashlib.sha256(source).hexdigest()[:12]
 
 
-def train(*words: object) -> float:
-    """Run `competitor train`. Returns the seconds from its start to its exit."""
+def train(*words: object, checkout: Path | None = None) -> float:
+    """Run `competitor train`, or that of another `checkout`. Returns the seconds until its exit."""
+    env = os.environ | {"PYTHONPATH": str(checkout)} if checkout else None
     start = time.monotonic()
     command = [sys.executable, "-m", "competitor", "train", *map(str, words)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=checkout, env=env)
     return time.monotonic() - start
 
 
-def train_afresh(task: str, run: Path, *words: object) -> float:
+def train_afresh(task: str, run: Path, *words: object, checkout: Path | None = None) -> float:
     shutil.rmtree(run, ignore_errors=True)  # an interrupted measurement starts again
-    return train(task, "--out", run, *words)
+    return train(task, "--out", run, *words, checkout=checkout)
 
 
 def race(
-    task: str, run: Path, score: float, most_steps: int, *words: object, ceiling: float = math.inf
+    task: str,
+    run: Path,
+    score: float,
+    most_steps: int,
+    *words: object,
+    ceiling: float = math.inf,
+    checkout: Path | None = None,
 ) -> dict[str, Any]:
     """Train until a validation reaches `score`, and its agent does so on unseen episodes too.
 
     An agent that fails there sends the run on to a better validation, and the clock runs on.
     None is better than the task's `ceiling`, so from there it goes on by 2,048 steps at a time.
     """
-    seconds = train_afresh(task, run, "--steps", most_steps, "--target-reward", score, *words)
+    run, words = run.absolute(), ("--steps", most_steps, "--target-reward", score, *words)
+    seconds = train_afresh(task, run, *words, checkout=checkout)
     attempts, tried = [], b""
     while True:
         status = competitor.Run(run).status()
@@ -116,10 +124,12 @@ def race(
         if reached or status["steps"] >= most_steps:
             counts = {name: status[name] for name in ("steps", "updates")}
             return {"reached": reached, **attempts[-1], **counts, "attempts": attempts}
-        if best < ceiling:
-            seconds += train("--resume", run, "--target-reward", best + 1e-6)
-        else:
-            seconds += train("--resume", run, "--steps", status["steps"] + 2048)
+        on = (
+            ("--target-reward", best + 1e-6)
+            if best < ceiling
+            else ("--steps", status["steps"] + 2048)
+        )
+        seconds += train("--resume", run, *on, checkout=checkout)
 
 
 def median_seconds(races: list[dict[str, Any]]) -> float:

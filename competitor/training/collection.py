@@ -9,7 +9,7 @@ from competitor.config.settings import RunSettings
 from competitor.evaluation.contenders import seeds_for
 from competitor.evaluation.league import League
 from competitor.evaluation.trial import TRAINING_SEEDS
-from competitor.figures import RETURN
+from competitor.figures import RETURN, score
 from competitor.learners.heads import Heads
 from competitor.policy.ace import Ensemble
 from competitor.rollout.actors import Actor, ParameterNoise
@@ -21,6 +21,9 @@ from competitor.workers.lane import Done, Lane
 
 CHUNK_STEPS = 50  # of one env in one job
 SCOUT_STEPS = 2000  # from one scout to the next
+# Scouts do not explore. So until episodes come this near the target, as a part of it, they play no
+# more than this share of the steps.
+NEAR, FAR_SHARE = 0.15, 1 / 8
 # A scout is on course from this part of its episode on, if its rate is within this of the target's.
 EARLY, SLACK = 0.3, 0.05
 # Episodes this short are played several to a call. That changes the order of random draws, so a
@@ -77,6 +80,7 @@ class Collection:
         self._settings, self._heads, self._rng, self._league = settings, heads, rng, league
         self._playing: dict[Lane, Ending] = {}
         self._scouted_at = settings.warmup
+        self._respite = 0.0  # the fewest steps from then to the next scout
         self._usual_steps = float(CHUNK_STEPS)  # in recent episodes
 
     def in_episode(self, lane: Lane) -> bool:
@@ -151,7 +155,16 @@ class Collection:
 
     def _scout_is_due(self) -> bool:
         wanted, every = self._settings.target_reward is not None, SCOUT_STEPS // (1 + self.eager)
-        return wanted and self.steps >= self._scouted_at + every * self._widest
+        respite = 0 if self.eager else self._respite
+        return wanted and self.steps >= self._scouted_at + max(every * self._widest, respite)
+
+    def _space_scouts(self, episode: Ending) -> None:
+        s = self._settings
+        scored = score(episode.figures, s.score_by)
+        if scored is not None and s.is_met_by(scored + NEAR * abs(s.target_reward or 0)):
+            self._respite = 0
+        elif episode.scout:
+            self._respite = episode.steps / FAR_SHARE
 
     def promising(self) -> list[Ensemble]:
         """The snapshots whose scouts have lately been found on course for the target."""
@@ -210,6 +223,7 @@ class Collection:
             if self._league and last.end in WHOLE:
                 self._league.record(episode.start.cast.opponent, last.outcome)
             self._usual_steps += (max(episode.steps, 1) - self._usual_steps) / 5
+            self._space_scouts(episode)
         else:
             playing[key] = episode
             self._watch(episode, done.lane.frame_limit)

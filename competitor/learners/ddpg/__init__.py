@@ -164,7 +164,7 @@ def _by_body(s: Situation) -> dict[str, Any]:
     if _is_small_walker(s):
         if not _is_a_long_walk(s):
             return _BOLDER
-        return _EVERY_FRAME | (_for_one_leg(s) if s.actions == 3 else {})
+        return _EVERY_FRAME | _by_legs(s)
     if s.actions >= 30 and 0 < s.decisions <= 100:  # a hand
         return _by_length(s) | _BOLDER | {"n_step": 2, "actor_lr": 3e-4}
     if s.actions >= 30:  # other muscles, whose many features make a wide critic dear
@@ -176,8 +176,12 @@ def _by_body(s: Situation) -> dict[str, Any]:
     return _by_length(s) | _by_budget(s)
 
 
-def _for_one_leg(s: Situation) -> dict[str, Any]:
-    """It cannot stand still for long, but with under a second in view it takes falls for speed."""
+def _by_legs(s: Situation) -> dict[str, Any]:
+    if s.actions > 6:  # it seldom falls, so a long return under much noise is no threat
+        return {"n_step": 3, "noise": 0.6}
+    if s.actions > 3:
+        return {}
+    # One leg cannot stand still for long, but with under a second in view it takes falls for speed.
     return {"discount": 0.99, "n_step": 3} if s.rate >= 100 else {"discount": 0.985, "n_step": 2}
 
 

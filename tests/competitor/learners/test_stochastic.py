@@ -242,7 +242,11 @@ def test_a_run_that_starts_from_its_agent_file_has_it_as_its_learner(tmp_path):
     assert (run.config.run.algo, run.pipeline.skip, run.config.learner.discount) == ("tqc", 1, 0.98)
 
 
-@pytest.mark.parametrize(("rate", "view"), [(60, (0.985, 2)), (125, (0.99, 3))])
-def test_a_hopper_looks_further_ahead_where_frames_are_brief(rate, view):
-    found = ALGORITHMS["tqc"].suits(Situation(3, 1000, 10**6, (), rate=rate))
-    assert (found["discount"], found["n_step"]) == view
+@pytest.mark.parametrize(
+    ("actions", "rate", "view"),
+    [(3, 60, (0.985, 2)), (3, 125, (0.99, 3)), (6, 60, (0.98, 1)), (8, 60, (0.98, 3))],
+)
+def test_hoppers_and_ants_look_further_ahead_than_walkers(actions, rate, view):
+    found = ALGORITHMS["tqc"].suits(Situation(actions, 1000, 10**6, (), rate=rate, finer=2))
+    learner = Config.of({"algo": "tqc"}, found).learner
+    assert (learner.discount, learner.n_step) == view
