@@ -4,7 +4,7 @@ Build that one first, with `python setup.py build_ext --inplace egg_info` in its
 else meanwhile. It resumes if stopped, and shares our runs with bench_time_to_score.py.
 """
 
-import statistics
+import math
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,8 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     options = parser.parse_args()
     folder, checkout = options.out, options.checkout.resolve()
-    if not (checkout / "competitor").is_dir():  # or this one would race itself
-        parser.error(f"{checkout} has no folder `competitor`. Give the top of a checkout.")
+    if not any(checkout.glob("competitor/**/*_kernel*.so")):  # it would be slow, or be this one
+        parser.error(f"{checkout} has no kernel. Run `python setup.py build_ext --inplace` there.")
     results, ratios = measuring.Results(folder), []
     for task in options.tasks:
         here, there = [], []
@@ -38,7 +38,7 @@ def main() -> None:
         now, then = map(measuring.median_seconds, (here, there))
         ratios.append(then / now)
         print(f"{task}: {now:.0f} s against {then:.0f} s, {ratios[-1]:.2f} times sooner")
-    print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f}")
+    print(f"Geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from competitor.learners.ddpg import ALGORITHMS, DDPGSettings
 from competitor.learners.ddpg.update import DDPG
 from competitor.memory.batches import Batches
 
-UPDATES = 8  # in one call, as in training
+UPDATES = 8  # in one call, as in training on a CPU
 
 
 def seconds(

@@ -54,7 +54,7 @@ def advise(summary: Mapping[str, Any], reproducible: bool) -> Advice:
     elif idle > NOTABLE:
         limit = "learner"
         on_gpu = "on cuda" in summary.get("learner", "")  # where a batch's size matters little
-        others = "" if on_gpu else " So would a smaller --batch-size, or --device cuda."
+        others = "" if on_gpu else " So would a smaller --batch-size, or for a big body a GPU."
         said = [
             f"The learner limits it: the simulators wait for it {idle:.0%} of the time, so more of "
             f"them would not help. Fewer --updates-per-step or a larger --run-ahead would.{others}"

@@ -56,7 +56,7 @@ class Ending:
 class Collection:
     """A run with a target sends scouts: training episodes that a snapshot plays without noise.
 
-    They tell when a validation is worth its steps, and cost none, since they are learnt from.
+    They tell when a validation is worth its steps, and are learnt from like any others.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Collection:
         herds: bool = False,
     ) -> None:
         """With `herds`, a worker may play many envs at once."""
-        self.eager = False  # scouts are twice as many, and are `promising` before they end
+        self.eager = False  # scouts are many, have no respite, and are `promising` before they end
         self._promising: list[Ensemble] = []
         self._widest = 1  # of the herds, which a scout holds up
         self._refresh, self._herds = refresh, herds

@@ -35,6 +35,18 @@ class Counter(gymnasium.Env):
         return self.state, float(self.state[0]), bool(self.state[0] == self.fall_at), False, {}
 
 
+class Improving(Counter):
+    """A frame costs 1 for its first `frames`, over all episodes, and then 0.11."""
+
+    def __init__(self, frames):
+        super().__init__(fall_at=1000)
+        self.frames = frames
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, -1.0 if len(self.actions) <= self.frames else -0.11, *rest
+
+
 class Target(gymnasium.Env):
     """Ten frames, each paying best for the action that the observation shows: at most 0 in all."""
 

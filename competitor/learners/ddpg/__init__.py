@@ -177,7 +177,7 @@ def _by_body(s: Situation) -> dict[str, Any]:
 
 
 def _by_legs(s: Situation) -> dict[str, Any]:
-    if s.actions > 6:  # it seldom falls, so a long return under much noise is no threat
+    if s.actions > 6:  # such as an ant, which seldom falls even under much noise
         return {"n_step": 3, "noise": 0.6}
     if s.actions > 3:
         return {}

@@ -130,6 +130,8 @@ def test_status_tells_slow_simulators_from_a_slow_learner(tmp_path):
     times = {"learning": 9, "collecting": 1, "simulating": 4, "idle": 16}
     limit, text = advise({"updates": 5, "recent_time": times}, reproducible=False)
     assert (limit, "wait for it 80% of the time" in text) == ("learner", True)
+    on_gpu = {"updates": 5, "recent_time": times, "learner": "torch on cuda"}
+    assert "a GPU" in text and "GPU" not in advise(on_gpu, reproducible=False).text
 
 
 def test_status_gives_each_features_mean_and_spread_and_flags_the_constant(tmp_path):

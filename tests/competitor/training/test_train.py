@@ -230,15 +230,14 @@ def test_a_run_stops_soon_after_its_target_without_waiting_for_the_interval(tmp_
     assert competitor.train(resume=run, steps=more).status()["steps"] == more
 
 
-def test_scouts_are_rare_until_episodes_come_near_the_target(tmp_path):
-    """Every episode has 1,000 steps, and earns 500,500."""
-    settings = TINY | {"algo": "ddpg", "updates_per_step": 0.01, "reproducible": True}
-    settings |= {"env_args": {"fall_at": 1000}, "steps": 14_000, "validate_episodes": 1}
-    for target, ends in {550_000: [4, 6, 8, 10, 12, 14], 1_000_000: [4, 12]}.items():
-        folder = tmp_path / str(target)
-        competitor.train(f"{SIMS}/toys.py:Counter", folder, target_reward=target, **settings)
-        rows = tables.read(folder / "episodes.csv")
-        assert [int(row["steps"]) // 1000 for row in rows if row["exploration"] == "none"] == ends
+@pytest.mark.parametrize(("frames", "ends"), [(6000, [4, 8, 10, 12, 14]), (20_000, [4, 12])])
+def test_scouts_are_rare_until_episodes_come_near_the_target(tmp_path, frames, ends):
+    """Episodes have 1,000 steps. They earn -1,000, and after that many frames -110."""
+    settings = TINY | {"algo": "ddpg", "updates_per_step": 0.01, "validate_interval": 14_000}
+    settings |= {"env_args": {"frames": frames}, "steps": 14_000, "reproducible": True}
+    competitor.train(f"{SIMS}/toys.py:Improving", tmp_path / "run", target_reward=-100, **settings)
+    rows = tables.read(tmp_path / "run" / "episodes.csv")
+    assert [int(row["steps"]) // 1000 for row in rows if row["exploration"] == "none"] == ends
 
 
 def test_a_validation_whose_episodes_mostly_fault_has_no_score(tmp_path):
