@@ -83,9 +83,9 @@ def test_a_run_learns_on_a_vector_env_and_its_agent_is_scored_on_seeds(tmp_path)
 
 
 def test_copies_give_the_episodes_of_their_seeds_through_faults_and_recycling(tmp_path):
-    args = {"trouble": "raise", "chance": 0.03}
+    args = {"trouble": "raise", "chance": 0.1}  # for each episode, so some are all but certain
     settings = TINY | {"validate_episodes": 0, "recycle_episodes": 40, "envs_per_worker": 3}
-    run = competitor.train(LEAKY, tmp_path / "run", env_args=args, steps=700, **settings)
+    run = competitor.train(LEAKY, tmp_path / "run", env_args=args, steps=1200, **settings)
     whole = [row for row in tables.read(run.path / "episodes.csv") if row["end"] == "timed out"]
     assert run.status()["faults"] > 0
     assert len(whole) > 55
