@@ -4,19 +4,12 @@ Build that one first, with `python setup.py build_ext --inplace egg_info` in its
 else meanwhile. It resumes if stopped, and shares our runs with bench_time_to_score.py.
 """
 
-import math
 from pathlib import Path
-from typing import Any
 
 import measuring
-from bench_time_to_score import MOST_STEPS, SCORE, ours
+from bench_time_to_score import ours, race
 
 SEEDS = range(101, 108)  # never used in tuning
-
-
-def theirs(task: str, seed: int, folder: Path, checkout: Path) -> dict[str, Any]:
-    race = measuring.env_id(task), folder / f"{checkout.name}-{task}-{seed}", SCORE, MOST_STEPS
-    return measuring.race(*race, "--seed", seed, checkout=checkout)
 
 
 def main() -> None:
@@ -34,11 +27,12 @@ def main() -> None:
         for seed in options.seeds:  # in turns, so that both meet the machine in the same mood
             here.append(results.once(f"ours/{task}/{seed}", ours, task, seed, folder))
             name = f"{checkout.name}/{task}/{seed}"
-            there.append(results.once(name, theirs, task, seed, folder, checkout))
+            run = folder / f"{checkout.name}-{task}-{seed}"
+            there.append(results.once(name, race, task, seed, run, checkout))
         now, then = map(measuring.median_seconds, (here, there))
         ratios.append(then / now)
         print(f"{task}: {now:.0f} s against {then:.0f} s, {ratios[-1]:.2f} times sooner")
-    print(f"Geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}")
+    print(f"Geometric mean: {measuring.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def main() -> None:
         median = measuring.median_seconds(runs)
         ratios.append(peer / median)
         print(f"{task}: {median:.0f} s against {peer:.0f} s, {ratios[-1]:.1f} times sooner")
-    print(f"Geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.1f}")
+    print(f"Geometric mean: {measuring.geometric_mean(ratios):.1f}")
 
 
 if __name__ == "__main__":

@@ -41,9 +41,14 @@ def peer(*words: object) -> Any:
     return json.loads([line for line in said.splitlines() if line.startswith("{")][-1])
 
 
+def race(task: str, seed: int, run: Path, checkout: Path | None = None) -> dict[str, Any]:
+    env = measuring.env_id(task)
+    return measuring.race(env, run, SCORE, MOST_STEPS, "--seed", seed, checkout=checkout)
+
+
 def ours(task: str, seed: int, folder: Path) -> dict[str, Any]:
     run = folder / f"{task}-{seed}"
-    result = measuring.race(measuring.env_id(task), run, SCORE, MOST_STEPS, "--seed", seed)
+    result = race(task, seed, run)
     events = EventAccumulator(str(run / "tensorboard"), {"scalars": 0}).Reload()
     # The best training episode in each 2,000 steps, which is as a rule the one with least noise
     best: dict[int, float] = {}
@@ -104,7 +109,7 @@ def main() -> None:
     results = measuring.Results(options.out)
     rows = {task: measure(results, task, options.out) for task in options.tasks}
     means = {
-        library: math.prod(row[library]["ratio"] for row in rows.values()) ** (1 / len(rows))
+        library: measuring.geometric_mean([row[library]["ratio"] for row in rows.values()])
         for library in LIBRARIES
     }
     results.put("summary", {"tasks": rows, "geometric_mean": means})

@@ -137,6 +137,11 @@ def median_seconds(races: list[dict[str, Any]]) -> float:
     return statistics.median(race["seconds"] if race["reached"] else math.inf for race in races)
 
 
+def geometric_mean(ratios: list[float]) -> float:
+    """Unlike that of `statistics`, it takes the 0 of a race that never got there."""
+    return math.prod(ratios) ** (1 / len(ratios))
+
+
 def farm(env: str, capacity: int) -> AbstractContextManager[tuple[str, psutil.Process]]:
     """A farm on loopback: its address, and its process."""
     return serving("-m", "envfarm", "serve", "--env", env, "--capacity", capacity, "--port", 0)
