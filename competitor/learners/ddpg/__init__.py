@@ -117,8 +117,8 @@ _OF_DDPG = {"noise", "parameter_noise_share", "target_noise", "critics", "quanti
 
 # More noise, and less of a pull towards small actions.
 _BOLDER = {"saturation_penalty": 0.02, "deviation": 0.15}
-# A small walker's best gait needs every frame and a wide critic. With a stochastic actor, several
-# steps in a return or any caution in its targets, it would often stand still.
+# A small walker's best gait needs every frame and a wide critic. With a stochastic actor or any
+# caution in its targets, it would often stand still.
 _EVERY_FRAME = {
     "action_repeat": 1,
     "deviation": None,
@@ -179,8 +179,8 @@ def _by_body(s: Situation) -> dict[str, Any]:
 def _by_legs(s: Situation) -> dict[str, Any]:
     if s.actions > 6:  # such as an ant, which seldom falls even under much noise
         return {"n_step": 3, "noise": 0.6}
-    if s.actions > 3:
-        return {}
+    if s.actions > 3:  # two steps together learn sooner; with a longer view it may stand still
+        return {"n_step": 2, "discount": 0.97, "tau": 0.05}
     # One leg cannot stand still for long, but with under a second in view it takes falls for speed.
     return {"discount": 0.99, "n_step": 3} if s.rate >= 100 else {"discount": 0.985, "n_step": 2}
 

@@ -239,12 +239,12 @@ def test_critics_with_foresight_learn_each_change_beside_the_value(fused):
 def test_a_run_that_starts_from_its_agent_file_has_it_as_its_learner(tmp_path):
     options = {"callbacks": Stop(), "workers": 1, "init_from": "zoo:HalfCheetahBulletEnv-v0"}
     run = competitor.train("HalfCheetahBulletEnv-v0", tmp_path / "run", **options)
-    assert (run.config.run.algo, run.pipeline.skip, run.config.learner.discount) == ("tqc", 1, 0.98)
+    assert (run.config.run.algo, run.pipeline.skip, run.config.learner.discount) == ("tqc", 1, 0.97)
 
 
 @pytest.mark.parametrize(
     ("actions", "rate", "view"),
-    [(3, 60, (0.985, 2)), (3, 125, (0.99, 3)), (6, 60, (0.98, 1)), (8, 60, (0.98, 3))],
+    [(3, 60, (0.985, 2)), (3, 125, (0.99, 3)), (6, 60, (0.97, 2)), (8, 60, (0.98, 3))],
 )
 def test_hoppers_and_ants_look_further_ahead_than_walkers(actions, rate, view):
     found = ALGORITHMS["tqc"].suits(Situation(actions, 1000, 10**6, (), rate=rate, finer=2))
