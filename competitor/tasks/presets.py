@@ -25,8 +25,9 @@ _FULL_BODY = {
     "drop": ["qpos.root.x", "qpos.root.y", "qpos.root.qz", "pelvis_pos.x", "pelvis_pos.y"],
 }
 _PRESETS: dict[str, dict[str, Any]] = {
-    # PyBullet's walkers run at 60 frames a second, more decisions than a short run repays.
-    r"(Hopper|Walker2D|HalfCheetah|Ant|Humanoid\w*)BulletEnv-v\d+": {"action_repeat": 2},
+    # These walkers run at 60 frames a second, more decisions than a short run repays. PyBullet's
+    # humanoids need them all to keep their balance.
+    r"(Hopper|Walker2D|HalfCheetah|Ant)BulletEnv-v\d+": {"action_repeat": 2},
     # A frame costs as much as dozens of updates, so learning starts early and works harder.
     r"Osim(Run|Prosthetics|Arm)-v0": {"action_repeat": 4, "warmup": 1000, "updates_per_step": 4},
     # MyoChallenge runs an ONNX graph, and keeps no state between steps.

@@ -202,6 +202,11 @@ def test_a_long_run_of_a_small_walker_decides_at_every_frame(tmp_path, capsys, c
     assert (learner.deviation, learner.wary, learner.foresight > 0) == (None, False, algo == "tqc")
 
 
+def test_pybullets_humanoid_is_a_big_body_that_decides_at_every_frame(tmp_path):
+    run = competitor.train("HumanoidBulletEnv-v0", tmp_path / "run", callbacks=Stop(), workers=1)
+    assert (run.config.run.algo, run.pipeline.skip, run.config.learner.wary) == ("tqc", 1, True)
+
+
 def test_a_crowd_on_farms_calms_ddpg_but_leaves_hindsight_its_one_step():
     few, many = (Situation(3, 500, 10**6, (), workers) for workers in (15, 16))
     suits = registry.find("ddpg").suits
