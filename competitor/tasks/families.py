@@ -72,6 +72,9 @@ FAMILIES = (
         "myosuite",
         {
             "myoElbowPose1D6MRandom-v0": "MyoChallenge 2026: hold an elbow angle, with 6 muscles",
+            "myoHandReachRandom-v0": "Bring five fingertips to their targets, with 39 muscles",
+            "myoHandObjHoldRandom-v0": "Hold an object at a target, with 39 muscles",
+            "myoLegWalk-v0": "Walk, with 80 muscles",
             CHASE_TAG: "MyoChallenge 2026, a game of two: tag or flee, with 354 muscles",
             PRACTICE: "ChaseTag for one: walk to a point, or away from it",
         },
