@@ -96,7 +96,7 @@ def plot(results: measuring.Results, rows: dict[str, Any], path: Path) -> None:
         curves.set(xlabel="thousands of decisions", ylim=(0, 1.3 * SCORE))
         curves.legend(loc="lower right", fontsize="small")
     axes[0, 0].set(ylabel="seconds (peers estimated)")
-    axes[0, 0].set_ylim(bottom=10)
+    axes[0, 0].set_ylim(bottom=1)
     axes[1, 0].set(ylabel="best recent training return")
     figure.savefig(path, dpi=90)
 
